@@ -2,9 +2,16 @@
 
 use std::{collections::HashMap, time::Duration};
 
+use axum::{
+    Json,
+    response::{IntoResponse, Response},
+};
+use http::{StatusCode, header};
+use longrun_blobs::BlobError;
 use longrun_control::{Conflict, ControlError};
 use longrun_core::invalid::Invalid;
 use longrun_store::StoreError;
+use serde_json::json;
 use tonic::{Code, Status};
 use tonic_types::{ErrorDetails, StatusExt};
 
@@ -47,6 +54,42 @@ pub(crate) fn issuer_unavailable() -> Status {
     )
 }
 
+pub(crate) fn out_of_space(cause: &dyn std::error::Error) -> Status {
+    tracing::warn!(%cause, "an upload failed");
+    with_reason(Code::ResourceExhausted, "NO_SPACE", "this node has no room for the upload".into(), ErrorDetails::new())
+}
+
+/// A status for a caller who speaks plain HTTP, as `google.rpc.Code` maps them.
+pub(crate) struct HttpError(Status);
+
+impl From<Status> for HttpError {
+    fn from(status: Status) -> Self {
+        Self(status)
+    }
+}
+
+impl IntoResponse for HttpError {
+    fn into_response(self) -> Response {
+        let code = match self.0.code() {
+            Code::InvalidArgument | Code::FailedPrecondition | Code::OutOfRange | Code::Cancelled => {
+                StatusCode::BAD_REQUEST
+            }
+            Code::Unauthenticated => StatusCode::UNAUTHORIZED,
+            Code::PermissionDenied => StatusCode::FORBIDDEN,
+            Code::NotFound => StatusCode::NOT_FOUND,
+            Code::AlreadyExists | Code::Aborted => StatusCode::CONFLICT,
+            Code::ResourceExhausted => StatusCode::TOO_MANY_REQUESTS,
+            Code::Unimplemented => StatusCode::NOT_IMPLEMENTED,
+            Code::Unavailable => StatusCode::SERVICE_UNAVAILABLE,
+            Code::DeadlineExceeded => StatusCode::GATEWAY_TIMEOUT,
+            Code::Ok | Code::Unknown | Code::Internal | Code::DataLoss => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        let reason = self.0.get_details_error_info().map(|info| info.reason).unwrap_or_default();
+        let challenge = (code == StatusCode::UNAUTHORIZED).then_some([(header::WWW_AUTHENTICATE, "Bearer")]);
+        (code, challenge, Json(json!({ "reason": reason, "message": self.0.message() }))).into_response()
+    }
+}
+
 pub(crate) fn status(error: ControlError) -> Status {
     let mut details = ErrorDetails::new();
     let (code, reason) = match &error {
@@ -71,6 +114,7 @@ pub(crate) fn status(error: ControlError) -> Status {
             Conflict::RequestNotOpen => (Code::FailedPrecondition, "REQUEST_NOT_OPEN"),
             Conflict::QueueFull => (Code::ResourceExhausted, "QUEUE_FULL"),
             Conflict::InboxFull => (Code::ResourceExhausted, "INBOX_FULL"),
+            Conflict::MemoryFull => (Code::ResourceExhausted, "MEMORY_FULL"),
             Conflict::RateLimited => (Code::ResourceExhausted, "RATE_LIMITED"),
             Conflict::BudgetSpent => (Code::ResourceExhausted, "BUDGET_SPENT"),
             Conflict::NoSecretKey => (Code::FailedPrecondition, "NO_SECRET_KEY"),
@@ -78,6 +122,7 @@ pub(crate) fn status(error: ControlError) -> Status {
             Conflict::NotGranted => (Code::PermissionDenied, "NOT_GRANTED"),
             Conflict::Contended => (Code::Aborted, "CONTENDED"),
         },
+        ControlError::Objects(BlobError::NotFound) => (Code::DataLoss, "OBJECT_LOST"),
         // The cause names the operator's addresses.
         ControlError::Objects(cause) => {
             tracing::warn!(%cause, "a call failed");

@@ -1,4 +1,4 @@
-//! The `longrun.v1` services, over gRPC and gRPC-Web.
+//! The `longrun.v1` services, over gRPC and gRPC-Web, and files over plain HTTP.
 //!
 //! Internal: this crate has no stable API.
 //!
@@ -11,29 +11,35 @@ mod archives;
 mod convert;
 mod deliveries;
 mod error;
+mod files;
 mod follow;
 mod holdup;
 mod keys;
+mod memory;
 mod operations;
 mod paging;
 mod retention;
 mod runs;
 mod schedules;
 mod server;
+mod skills;
 mod threads;
 mod tls;
 mod usage;
 
 use std::{sync::Arc, time::Duration};
 
+use bytesize::ByteSize;
 use longrun_control::{Control, Objects};
 use longrun_core::{invalid::Invalid, limits, prompt::ModelRequest};
 use longrun_proto::v1::{
     access_service_server::AccessServiceServer, agent_service_server::AgentServiceServer,
-    delivery_service_server::DeliveryServiceServer, operations_service_server::OperationsServiceServer,
-    retention_service_server::RetentionServiceServer, run_service_server::RunServiceServer,
-    schedule_service_server::ScheduleServiceServer, thread_service_server::ThreadServiceServer,
-    usage_service_server::UsageServiceServer,
+    file_service_server::FileServiceServer,
+    delivery_service_server::DeliveryServiceServer, memory_service_server::MemoryServiceServer,
+    operations_service_server::OperationsServiceServer, retention_service_server::RetentionServiceServer,
+    run_service_server::RunServiceServer, schedule_service_server::ScheduleServiceServer,
+    skill_service_server::SkillServiceServer,
+    thread_service_server::ThreadServiceServer, usage_service_server::UsageServiceServer,
 };
 use serde::Deserialize;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -56,6 +62,8 @@ pub struct ApiSettings {
     pub watch_poll: Duration,
     /// The origins whose web pages may call the API.
     pub cors_origins: Vec<String>,
+    /// Of one file.
+    pub max_upload: ByteSize,
 }
 
 impl ApiSettings {
@@ -70,7 +78,7 @@ impl ApiSettings {
 
 impl Default for ApiSettings {
     fn default() -> Self {
-        Self { watch_poll: Duration::from_millis(500), cors_origins: Vec::new() }
+        Self { watch_poll: Duration::from_millis(500), cors_origins: Vec::new(), max_upload: ByteSize::mib(512) }
     }
 }
 
@@ -83,6 +91,7 @@ pub struct Api {
     objects: Objects,
     authenticator: Arc<Authenticator>,
     cors_origins: Arc<[String]>,
+    max_upload: u64,
     poller: Arc<Poller>,
     render_body: Arc<RenderBody>,
     health: HealthReporter,
@@ -102,6 +111,7 @@ impl Api {
         let api = Self {
             authenticator: Arc::new(Authenticator::new(control.store().clone(), oidc)),
             cors_origins: settings.cors_origins.into(),
+            max_upload: settings.max_upload.0,
             poller: Arc::new(Poller::new(control.clone(), settings.watch_poll)),
             control,
             objects,
@@ -126,9 +136,12 @@ impl Api {
             .add_service(AccessServiceServer::new(self.clone()).max_decoding_message_size(limit))
             .add_service(UsageServiceServer::new(self.clone()).max_decoding_message_size(limit))
             .add_service(AgentServiceServer::new(self.clone()).max_decoding_message_size(limit))
+            .add_service(SkillServiceServer::new(self.clone()).max_decoding_message_size(limit))
             .add_service(ThreadServiceServer::new(self.clone()).max_decoding_message_size(limit))
+            .add_service(FileServiceServer::new(self.clone()).max_decoding_message_size(limit))
             .add_service(ScheduleServiceServer::new(self.clone()).max_decoding_message_size(limit))
             .add_service(DeliveryServiceServer::new(self.clone()).max_decoding_message_size(limit))
+            .add_service(MemoryServiceServer::new(self.clone()).max_decoding_message_size(limit))
             .add_service(RetentionServiceServer::new(self.clone()).max_decoding_message_size(limit))
             .add_service(OperationsServiceServer::new(self.clone()).max_decoding_message_size(limit))
             .add_service(RunServiceServer::new(self.clone()).max_decoding_message_size(limit));
@@ -143,7 +156,8 @@ impl Api {
             (Err(error), _) | (_, Err(error)) => tracing::error!(%error, "reflection is not served"),
         }
         let guard = axum::middleware::from_fn_with_state((Arc::new(self.clone()), door), access::guard);
-        let router = routes.into_axum_router().layer(guard).layer(tonic_web::GrpcWebLayer::new());
+        let grpc = routes.into_axum_router().layer(guard.clone()).layer(tonic_web::GrpcWebLayer::new());
+        let router = grpc.merge(files::http::routes(self.clone()).route_layer(guard));
         access::cors(&self.cors_origins).into_iter().fold(router, axum::Router::layer)
     }
 
@@ -167,11 +181,14 @@ impl Api {
     async fn report(&self, status: ServingStatus) {
         let services = [
             AgentServiceServer::<Self>::NAME,
+            SkillServiceServer::<Self>::NAME,
             ThreadServiceServer::<Self>::NAME,
             RunServiceServer::<Self>::NAME,
+            FileServiceServer::<Self>::NAME,
             ScheduleServiceServer::<Self>::NAME,
             DeliveryServiceServer::<Self>::NAME,
             RetentionServiceServer::<Self>::NAME,
+            MemoryServiceServer::<Self>::NAME,
             AccessServiceServer::<Self>::NAME,
             UsageServiceServer::<Self>::NAME,
             OperationsServiceServer::<Self>::NAME,

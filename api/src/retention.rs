@@ -46,6 +46,7 @@ impl RetentionService for Api {
         Ok(Response::new(v1::EraseUserResponse {
             threads: write::count(erased.threads),
             schedules: write::count(erased.schedules),
+            memories: write::count(erased.memories),
         }))
     }
 }

@@ -59,13 +59,14 @@ pub async fn serve(
     }
 }
 
-/// `/healthz` says that the process lives, and `/readyz` that it has its database and is not draining.
+/// `/healthz` says that the process lives, and `/readyz` that it has its database, if it needs one, and is not draining.
 /// `/metrics` is for Prometheus.
-pub fn probes(store: Store, draining: CancellationToken) -> Router {
+pub fn probes(store: Option<Store>, draining: CancellationToken) -> Router {
     let ready = || async move {
         if draining.is_cancelled() {
             return (StatusCode::SERVICE_UNAVAILABLE, "draining\n");
         }
+        let Some(store) = store else { return (StatusCode::OK, "ready\n") };
         match tokio::time::timeout(Duration::from_secs(2), store.ping()).await {
             Ok(Ok(())) => (StatusCode::OK, "ready\n"),
             _ => (StatusCode::SERVICE_UNAVAILABLE, "the database does not answer\n"),

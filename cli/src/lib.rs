@@ -67,7 +67,7 @@ pub use self::{
     client::{Client, Paged, Rpc, Updates},
     config::Config,
     error::{Error, Result},
-    files::{AgentFile, FileError},
+    files::{AgentFile, FileError, SkillFolder},
     node::{Builder, Longrun},
     telemetry::Telemetry,
 };

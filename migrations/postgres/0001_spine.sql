@@ -31,6 +31,32 @@ CREATE TABLE agent_labels (
     PRIMARY KEY (tenant, name, label)
 );
 
+-- Skills are versioned and deleted as agents are.
+CREATE TABLE skills (
+    tenant text COLLATE "C" NOT NULL,
+    name   text COLLATE "C" NOT NULL,
+    latest bigint NOT NULL,
+    PRIMARY KEY (tenant, name)
+);
+
+CREATE TABLE skill_versions (
+    tenant     text COLLATE "C" NOT NULL,
+    name       text COLLATE "C" NOT NULL,
+    version    bigint NOT NULL,
+    manifest   bytea NOT NULL,
+    deleted    boolean NOT NULL DEFAULT false,
+    created_at bigint NOT NULL,
+    PRIMARY KEY (tenant, name, version)
+);
+
+-- The content of the files that manifests list, once each.
+CREATE TABLE skill_files (
+    tenant  text COLLATE "C" NOT NULL,
+    digest  uuid NOT NULL,
+    content bytea NOT NULL,
+    PRIMARY KEY (tenant, digest)
+);
+
 -- Instructions and tool schemas, once each.
 CREATE TABLE prompts (
     tenant  text COLLATE "C" NOT NULL,
@@ -252,6 +278,37 @@ CREATE TABLE sequences (
     PRIMARY KEY (tenant, agent, digest)
 );
 
+-- Items of memory. `namespace` has U+001F around each label.
+CREATE TABLE memories (
+    id         bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
+    created_at bigint NOT NULL,
+    updated_at bigint NOT NULL,
+    bulk       bigint NOT NULL, -- its length in words, for ranking
+    ttl        bigint,
+    expires_at bigint,
+    tenant     text COLLATE "C" NOT NULL,
+    end_user   text COLLATE "C" NOT NULL, -- empty for none
+    namespace  text COLLATE "C" NOT NULL,
+    key        text COLLATE "C" NOT NULL,
+    value      bytea NOT NULL,
+    words      tsvector NOT NULL, -- each starts with a tag of the tenant and the end user
+    UNIQUE (tenant, end_user, namespace, key)
+);
+-- Only a search for the latest asks for `updated_at > 0`.
+CREATE INDEX memories_by_age ON memories (tenant, end_user, updated_at, id) WHERE updated_at > 0;
+CREATE INDEX memories_to_expire ON memories (expires_at) WHERE expires_at IS NOT NULL;
+-- Every search would read a list of pending entries whole, once for each of its words.
+CREATE INDEX memories_by_word ON memories USING gin (words) WITH (fastupdate = off);
+
+-- The calls of tools that have changed memory, for as long as their runs might repeat them.
+CREATE TABLE memory_calls (
+    digest     uuid PRIMARY KEY,
+    run        uuid NOT NULL,
+    created_at bigint NOT NULL,
+    done       boolean NOT NULL -- or there was nothing to delete
+);
+CREATE INDEX memory_calls_by_age ON memory_calls (created_at);
+
 CREATE TABLE schedules (
     key        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     revision   bigint NOT NULL DEFAULT 0, -- rises with every change and every firing
@@ -339,14 +396,17 @@ CREATE TABLE holdings (
     tenant text COLLATE "C" NOT NULL,
     kind   text COLLATE "C" NOT NULL, -- prompt, object, or guest: an end user whose content a fork copied
     item   text COLLATE "C" NOT NULL,
+    loose  bigint, -- since when, for an object that no commit refers to yet
     PRIMARY KEY (thread, kind, item)
 );
 CREATE INDEX holdings_by_item ON holdings (tenant, kind, item);
+CREATE INDEX holdings_loose ON holdings (loose) WHERE loose IS NOT NULL;
 
 -- What is in the object store. The same content gets a new generation, and so a new path, once the old one
 -- is garbage: however late that is deleted, it takes nothing that is in use.
 CREATE TABLE objects (
     generation uuid PRIMARY KEY,
+    size       bigint, -- once it has been written
     garbage    boolean NOT NULL DEFAULT false,
     tenant     text COLLATE "C" NOT NULL,
     hash       text COLLATE "C" NOT NULL

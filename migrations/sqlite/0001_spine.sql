@@ -25,6 +25,30 @@ CREATE TABLE agent_labels (
     PRIMARY KEY (tenant, name, label)
 ) STRICT;
 
+CREATE TABLE skills (
+    tenant text NOT NULL,
+    name   text NOT NULL,
+    latest integer NOT NULL,
+    PRIMARY KEY (tenant, name)
+) STRICT;
+
+CREATE TABLE skill_versions (
+    tenant     text NOT NULL,
+    name       text NOT NULL,
+    version    integer NOT NULL,
+    manifest   blob NOT NULL,
+    deleted    integer NOT NULL DEFAULT false,
+    created_at integer NOT NULL,
+    PRIMARY KEY (tenant, name, version)
+) STRICT;
+
+CREATE TABLE skill_files (
+    tenant  text NOT NULL,
+    digest  blob NOT NULL,
+    content blob NOT NULL,
+    PRIMARY KEY (tenant, digest)
+) STRICT;
+
 CREATE TABLE prompts (
     tenant  text NOT NULL,
     digest  blob NOT NULL,
@@ -226,6 +250,48 @@ CREATE TABLE sequences (
     PRIMARY KEY (tenant, agent, digest)
 ) STRICT;
 
+CREATE TABLE memories (
+    id         integer PRIMARY KEY AUTOINCREMENT,
+    created_at integer NOT NULL,
+    updated_at integer NOT NULL,
+    bulk       integer NOT NULL,
+    ttl        integer,
+    expires_at integer,
+    tenant     text NOT NULL,
+    end_user   text NOT NULL,
+    namespace  text NOT NULL,
+    key        text NOT NULL,
+    value      blob NOT NULL,
+    words      text NOT NULL,
+    UNIQUE (tenant, end_user, namespace, key)
+) STRICT;
+CREATE INDEX memories_by_age ON memories (tenant, end_user, updated_at, id) WHERE updated_at > 0;
+CREATE INDEX memories_to_expire ON memories (expires_at) WHERE expires_at IS NOT NULL;
+
+-- The `ascii` tokenizer leaves the words as they are. Without `secure-delete`, deleted ones stay until a merge.
+CREATE VIRTUAL TABLE memory_words USING fts5 (
+    words, content = memories, content_rowid = id, tokenize = ascii, detail = none, columnsize = 0
+);
+INSERT INTO memory_words (memory_words, rank) VALUES ('secure-delete', 1);
+CREATE TRIGGER memory_added AFTER INSERT ON memories BEGIN
+    INSERT INTO memory_words (rowid, words) VALUES (new.id, new.words);
+END;
+CREATE TRIGGER memory_changed AFTER UPDATE OF words ON memories WHEN new.words <> old.words BEGIN
+    INSERT INTO memory_words (memory_words, rowid, words) VALUES ('delete', old.id, old.words);
+    INSERT INTO memory_words (rowid, words) VALUES (new.id, new.words);
+END;
+CREATE TRIGGER memory_deleted AFTER DELETE ON memories BEGIN
+    INSERT INTO memory_words (memory_words, rowid, words) VALUES ('delete', old.id, old.words);
+END;
+
+CREATE TABLE memory_calls (
+    digest     blob PRIMARY KEY,
+    run        blob NOT NULL,
+    created_at integer NOT NULL,
+    done       integer NOT NULL
+) STRICT;
+CREATE INDEX memory_calls_by_age ON memory_calls (created_at);
+
 CREATE TABLE schedules (
     key        integer PRIMARY KEY AUTOINCREMENT,
     revision   integer NOT NULL DEFAULT 0,
@@ -308,12 +374,15 @@ CREATE TABLE holdings (
     tenant text NOT NULL,
     kind   text NOT NULL,
     item   text NOT NULL,
+    loose  integer,
     PRIMARY KEY (thread, kind, item)
 ) STRICT;
 CREATE INDEX holdings_by_item ON holdings (tenant, kind, item);
+CREATE INDEX holdings_loose ON holdings (loose) WHERE loose IS NOT NULL;
 
 CREATE TABLE objects (
     generation blob PRIMARY KEY,
+    size       integer,
     garbage    integer NOT NULL DEFAULT false,
     tenant     text NOT NULL,
     hash       text NOT NULL

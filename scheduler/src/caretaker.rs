@@ -24,6 +24,9 @@ pub struct RetentionSettings {
     /// Those that were delivered.
     #[serde(with = "humantime_serde")]
     pub deliveries: Duration,
+    /// Uploads that no run has taken, and what a call stored without finishing.
+    #[serde(with = "humantime_serde")]
+    pub unused_files: Duration,
     /// By default entries are kept for ever.
     #[serde(with = "humantime_serde")]
     pub audit: Option<Duration>,
@@ -31,13 +34,14 @@ pub struct RetentionSettings {
 
 impl Default for RetentionSettings {
     fn default() -> Self {
-        Self { idempotency_keys: 7 * DAY, deliveries: 3 * DAY, audit: None }
+        Self { idempotency_keys: 7 * DAY, deliveries: 3 * DAY, unused_files: DAY, audit: None }
     }
 }
 
 impl RetentionSettings {
     pub fn check(&self) -> Result<(), Invalid> {
         limits::check_period("retention.idempotency_keys", self.idempotency_keys)?;
+        limits::check_period("retention.unused_files", self.unused_files)?;
         self.audit.map_or(Ok(()), |age| limits::check_period("retention.audit", age))?;
         limits::check_period("retention.deliveries", self.deliveries)
     }
@@ -73,10 +77,14 @@ impl Caretaker {
                         };
                         Ok(keys
                             + audit
+                            + store.expire_loose_holdings(keep.unused_files).await?
                             + store.expire_deliveries(keep.deliveries).await?
                             + store.expire_occurrences().await?)
                     })
                 }),
+                repeat("expiry of memories", RETENTION_TICK, || gently(async {
+                    Ok(store.expire_memories().await?)
+                })),
                 repeat("collection of objects", RETENTION_TICK, || gently(self.objects.collect())),
             )
         };

@@ -36,6 +36,8 @@ pub(crate) struct RunJournal {
     pub outline: OnceLock<Box<Mutex<Outline>>>,
     /// Those of its spec, once that is loaded.
     pub ancestors: OnceLock<Vec<AgentName>>,
+    /// What its ending admits if it succeeds, once it is loaded.
+    pub extraction: OnceLock<Option<Box<Spawn>>>,
     /// The last brake that held something back, under which a hand-over parks the run.
     pub brake: Mutex<Option<BrakeKey>>,
 }
@@ -97,7 +99,12 @@ impl Journal for RunJournal {
         };
         let mut commit = Commit::new(run.id, run.thread, run.epoch, draft.after, &draft.entries, then);
         (commit.consumed, commit.opened) = (draft.consumed.clone(), draft.opened.clone());
+        commit.objects.clone_from(&draft.objects);
         commit.brake = self.brake.lock().filter(|_| commit.then == Then::Release);
+        if matches!(&commit.then, Then::End { outcome, .. } if outcome.stop.reason.status() == Status::Succeeded)
+        {
+            commit.extraction = self.extraction.get().cloned().flatten();
+        }
         for child in &draft.spawned {
             commit.spawned.push(Box::pin(self.place(child.clone())).await?);
         }

@@ -6,6 +6,8 @@
 //! their last commit. All its runs hang on one lease. When that is lost it drops them all, unwritten,
 //! and starts again under a new one.
 
+mod files;
+mod extraction;
 mod follow_up;
 mod held;
 mod journal;
@@ -26,6 +28,7 @@ use longrun_core::{
     agent::Pinned,
     id::{TenantId, ThreadId, Version},
     prompt::Digest,
+    skill::SkillPins,
 };
 use longrun_engine::{Program, catalog::Catalog};
 use longrun_store::{Commit, Keeper, Lease, LeaseTerms, Store, StoreError, Verdict};
@@ -33,7 +36,7 @@ use quick_cache::sync::Cache;
 use tokio_util::sync::CancellationToken;
 
 use self::providers::Providers;
-pub use self::{follow_up::FollowUp, settings::WorkerSettings};
+pub use self::{files::StoredFiles, follow_up::FollowUp, settings::WorkerSettings};
 
 /// Where commits go. Tests stand between here and the store, to crash a worker at any of them.
 #[async_trait]
@@ -58,7 +61,7 @@ pub struct Worker {
     providers: Providers,
     committer: Arc<dyn Committer>,
     only: Option<(TenantId, ThreadId)>,
-    programs: Cache<(TenantId, Pinned, Pins), Arc<Program>>,
+    programs: Cache<(TenantId, Pinned, Pins, SkillPins), Arc<Program>>,
     /// Prompts that are known to be stored.
     kept: Cache<(TenantId, Digest, Keeper), ()>,
 }

@@ -21,6 +21,7 @@ use tokio::time::Instant;
 use tracing::{Instrument, Span, field};
 
 use crate::{
+    extraction,
     held::{Key, Slot},
     journal::{RunJournal, outlast},
     tenure::Tenure,
@@ -42,8 +43,9 @@ pub(crate) fn drive(tenure: Arc<Tenure>, run: Claimed, slot: Arc<Slot>) -> impl 
     let Claimed { id, thread_id, tenant, .. } = &run;
     // At this level it names the run in every line, whatever the filter.
     let span = tracing::error_span!(target: "longrun::run", "run", run_id = %id, %thread_id, %tenant, trace_id = field::Empty);
-    let (trace, outline, ancestors, brake) = <_>::default();
-    attend(Arc::new(RunJournal { tenure, run, slot, trace, outline, ancestors, brake })).instrument(span)
+    let (trace, outline, ancestors, extraction, brake) = <_>::default();
+    attend(Arc::new(RunJournal { tenure, run, slot, trace, outline, ancestors, extraction, brake }))
+        .instrument(span)
 }
 
 async fn attend(journal: Arc<RunJournal>) -> Key {
@@ -89,13 +91,17 @@ async fn load(journal: &RunJournal) -> Result<Assignment, Setback> {
     let RunJournal { tenure, run, .. } = journal;
     let deadline = run.time_left.map(|left| Instant::now() + left);
     let (worker, store) = (&tenure.worker, tenure.worker.control.store());
-    let spec = outlast(|| store.spec(run)).await?;
+    let mut spec = outlast(|| store.spec(run)).await?;
     journal.ancestors.get_or_init(|| spec.ancestors.clone());
     if let Some(trace) = RunTrace::of(run.id, &spec) {
         join_trace(journal, trace).await?;
     }
-    let key = (run.tenant.clone(), run.agent.clone(), spec.pins.clone());
-    let program = worker.programs.get_or_insert_async(&key, link(&worker.control, run, &spec)).await?;
+    let key = (run.tenant.clone(), run.agent.clone(), spec.pins.clone(), spec.skills.clone());
+    let mut program = worker.programs.get_or_insert_async(&key, link(&worker.control, run, &spec)).await?;
+    journal.extraction.get_or_init(|| extraction::plan(journal, &program.agent, &spec));
+    if spec.extraction {
+        program = Box::pin(extraction::load(journal, &program.agent, &mut spec)).await?;
+    }
     let Loaded { fold, wants_snapshot } = outlast(|| store.load(run.thread, run.seq)).await?;
     match fold.open_calls().filter(|(_, call)| call.phase == Phase::Started).count() {
         0 => tracing::debug!(epoch = %run.epoch, "took a run up"),
@@ -116,6 +122,8 @@ async fn load(journal: &RunJournal) -> Result<Assignment, Setback> {
     );
     (info.tenant, info.parent, info.compact) =
         (run.tenant.clone(), spec.lineage.map(|it| it.parent), spec.compact);
+    info.thread_key = run.thread.0;
+    info.epoch = run.epoch;
     info.trace = journal.trace.get().map(|trace| trace.context());
     if run.may_have_secrets {
         info.secrets = secrets(&worker.control, run).await?;
@@ -137,7 +145,7 @@ async fn join_trace(journal: &RunJournal, trace: RunTrace) -> Result<(), Halt> {
     Ok(())
 }
 
-/// Loads the run's agent with all those that it is pinned to.
+/// Loads the run's agent with all the agents and skills that it is pinned to.
 async fn link(control: &Control, run: &Claimed, spec: &RunSpec) -> Result<Arc<Program>, Setback> {
     let mut references = BTreeMap::new();
     for (name, version) in &spec.pins {
@@ -146,7 +154,9 @@ async fn link(control: &Control, run: &Claimed, spec: &RunSpec) -> Result<Arc<Pr
         let agent = granted(control, run, &pinned).await?;
         references.insert(name.clone(), (pinned, agent));
     }
-    Ok(Arc::new(Program::new(granted(control, run, &run.agent).await?, references)))
+    let mut program = Program::new(granted(control, run, &run.agent).await?, references);
+    program.skills = outlast(|| control.pinned_skills(&run.tenant, &spec.skills)).await?;
+    Ok(Arc::new(program))
 }
 
 /// A grant may have been withdrawn since the run was admitted.

@@ -13,7 +13,7 @@ use std::sync::{Arc, OnceLock};
 use axum::{
     extract::{Request, State},
     middleware::Next,
-    response::Response,
+    response::{IntoResponse, Response},
 };
 use http::HeaderMap;
 use longrun_core::{
@@ -33,7 +33,7 @@ pub(crate) use self::{
 };
 use crate::{
     Api,
-    error::{OrStatus, forbidden, unauthenticated},
+    error::{HttpError, OrStatus, forbidden, unauthenticated},
 };
 
 /// With which an operator chooses a tenant.
@@ -78,7 +78,8 @@ pub(crate) async fn guard(
     let (mut head, body) = request.into_parts();
     let visit = match api.identify(door, &head).await.and_then(|caller| narrow(caller, &head.headers)) {
         Ok(caller) => Arc::new(Visit { caller, entry: OnceLock::new() }),
-        Err(refusal) => return refusal.into_http(),
+        Err(refusal) if is_grpc(&head.headers) => return refusal.into_http(),
+        Err(refusal) => return HttpError::from(refusal).into_response(),
     };
     head.extensions.insert(Arc::clone(&visit));
     let response = next.run(Request::from_parts(head, body)).await;
@@ -115,6 +116,10 @@ impl Api {
             user: None,
         })
     }
+}
+
+fn is_grpc(headers: &HeaderMap) -> bool {
+    headers.get(http::header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
 }
 
 /// Applies the headers that choose a tenant and an end user.

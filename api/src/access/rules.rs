@@ -70,6 +70,13 @@ rules! {
     DeleteAgentLabelRequest: Admin, |it| Staff, with(&it.name, &it.label);
     DeleteAgentRequest: Admin, |it| Staff, of(&it.name);
 
+    ApplySkillsRequest: Admin, |it| Staff, of(it.files.first().and_then(|file| file.path.split('/').next()).unwrap_or(&it.zip_name));
+    GetSkillRequest: Viewer, |it| Staff;
+    ReadSkillFileRequest: Viewer, |it| Staff;
+    ListSkillsRequest: Viewer, |it| Staff;
+    ListSkillVersionsRequest: Viewer, |it| Staff;
+    DeleteSkillRequest: Admin, |it| Staff, of(&it.name);
+
     CreateRunRequest: Runner, |it| User(&mut it.user), upsetting(it);
     CreateAndWatchRunRequest: Runner, |it| it.run.as_mut().map_or(Anyone, Guarded::reach), it.run.as_ref().and_then(upsetting);
     GetRunRequest: Viewer, |it| Reach::Run(&it.run_id);
@@ -101,6 +108,10 @@ rules! {
     SetThreadTtlRequest: Runner, |it| Staff, with(&it.thread_id, &seconds(it.ttl));
     ExportThreadRequest: Viewer, |it| Reach::Thread(&it.thread_id);
 
+    UploadFileRequest: Runner, |it| User(&mut it.user);
+    ListFilesRequest: Viewer, |it| Reach::Thread(&it.thread_id);
+    DownloadFileRequest: Viewer, |it| Reach::Thread(&it.thread_id);
+
     CreateScheduleRequest: Admin, |it| Staff, of(it.schedule.as_ref().map_or("", |it| &it.name));
     UpdateScheduleRequest: Admin, |it| Staff, of(it.schedule.as_ref().map_or("", |it| &it.name));
     GetScheduleRequest: Viewer, |it| Staff;
@@ -112,6 +123,14 @@ rules! {
     BackfillScheduleRequest: Admin, |it| Staff, of(&it.name);
     PreviewScheduleRequest: Viewer, |it| Staff;
     ListOccurrencesRequest: Viewer, |it| Staff;
+
+    GetMemoryRequest: Viewer, |it| User(&mut it.user);
+    ListMemoriesRequest: Viewer, |it| User(&mut it.user);
+    SearchMemoriesRequest: Viewer, |it| User(&mut it.user);
+    ListMemoryNamespacesRequest: Viewer, |it| User(&mut it.user);
+    // A namespace or a key may be content, or name an end user.
+    PutMemoryRequest: Runner, |it| User(&mut it.user), of("");
+    DeleteMemoryRequest: Runner, |it| User(&mut it.user), of("");
 
     ListDeliveriesRequest: Viewer, |it| Staff;
     RedeliverRequest: Admin, |it| Staff, of(if let Some(redeliver_request::Which::DeliveryId(id)) = &it.which { id } else { "" });

@@ -36,6 +36,7 @@ pub fn new_run(request: v1::CreateRunRequest) -> Result<NewRun, Invalid> {
         thread_ttl: duration("thread_ttl", request.thread_ttl)?,
         webhook: Some(request.webhook.trim().to_owned()).filter(|url| !url.is_empty()),
         compact: request.compact,
+        files: longrun_wire::file::read_attachments(&request.files)?,
         queue: optional(&request.queue)?,
         priority: request.priority,
         concurrency: request

@@ -67,9 +67,11 @@ pub fn run(run: &RunRecord, requests: &[StoredRequest]) -> v1::Run {
         start_time: run.started_at.and_then(time),
         end_time: run.ended_at.and_then(time),
         parent_run_id: or_empty(run.spec.lineage.map(|lineage| lineage.parent)),
+        extraction: run.spec.extraction,
         queue: or_empty(run.spec.queue.as_ref()),
         priority: run.spec.priority,
         holdup: None,
+        files: run.spec.files.iter().map(longrun_wire::file::attachment).collect(),
         retry_of_run_id: or_empty(run.spec.retry.map(|retry| retry.of)),
         trace_id: or_empty(run.spec.trace.as_ref().map(|context| context.trace.simple())),
     }

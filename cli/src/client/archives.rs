@@ -29,7 +29,7 @@ impl Client {
         let mut outage = Outage::new(self);
         loop {
             let pieces = archive.chunks(PIECE_BYTES).map(|piece| ImportThreadRequest { data: piece.into() });
-            match self.transport.upload(IMPORT, Vec::from_iter(pieces)).await {
+            match self.transport.upload(IMPORT, futures::stream::iter(Vec::from_iter(pieces))).await {
                 Ok(ImportThreadResponse { thread }) => return thread.ok_or_else(|| Error::missing("thread")),
                 Err(status) => outage.sit_out(status, true).await?,
             }

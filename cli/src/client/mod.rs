@@ -1,9 +1,11 @@
 //! The one client, over a socket or in-process.
 
 mod archives;
+mod files;
 mod outage;
 mod rpc;
 mod runs;
+mod skills;
 mod transport;
 mod updates;
 
@@ -25,9 +27,9 @@ pub use self::{
     rpc::{Paged, Rpc},
     updates::Updates,
 };
-pub(crate) use transport::origin;
+pub(crate) use self::{files::name_of, transport::origin};
 
-use crate::{AgentFile, Config, Error, FileError, Result};
+use crate::{AgentFile, Config, Error, FileError, Result, SkillFolder};
 
 /// A client of the `longrun.v1` API. Clones share one connection.
 ///
@@ -144,10 +146,15 @@ impl Client {
         applied.agent.ok_or_else(|| Error::missing("agent"))
     }
 
-    /// Applies an agent file, and the [files beside it](AgentFile::read_with_references) that it refers to.
+    /// Applies an agent file, and the [files beside it](AgentFile::read_with_references) that it refers to,
+    /// with their [skills](SkillFolder::read_beside).
     pub async fn apply_file(&self, path: impl AsRef<Path>) -> Result<Agent> {
         let mut applied = None;
-        for file in AgentFile::read_with_references(path)? {
+        let files = AgentFile::read_with_references(path)?;
+        for skill in SkillFolder::read_beside(&files)? {
+            self.apply_skill(&skill).await?;
+        }
+        for file in files {
             applied = Some(self.apply(&file).await?);
         }
         applied.ok_or_else(|| Error::missing("agent"))

@@ -73,6 +73,14 @@ calls! {
         DeleteAgentLabel(DeleteAgentLabelRequest) -> DeleteAgentLabelResponse, never;
         DeleteAgent(DeleteAgentRequest) -> DeleteAgentResponse, never;
     }
+    SkillService {
+        ApplySkills(ApplySkillsRequest) -> ApplySkillsResponse, always;
+        GetSkill(GetSkillRequest) -> GetSkillResponse, always;
+        ReadSkillFile(ReadSkillFileRequest) -> ReadSkillFileResponse, always;
+        ListSkills(ListSkillsRequest) -> ListSkillsResponse, always;
+        ListSkillVersions(ListSkillVersionsRequest) -> ListSkillVersionsResponse, always;
+        DeleteSkill(DeleteSkillRequest) -> DeleteSkillResponse, never;
+    }
     RunService {
         CreateRun(CreateRunRequest) -> CreateRunResponse, with_key;
         GetRun(GetRunRequest) -> GetRunResponse, always;
@@ -101,6 +109,9 @@ calls! {
         ReadOutput(ReadOutputRequest) -> ReadOutputResponse, always;
         SetThreadTtl(SetThreadTtlRequest) -> SetThreadTtlResponse, always;
     }
+    FileService {
+        ListFiles(ListFilesRequest) -> ListFilesResponse, always;
+    }
     ScheduleService {
         CreateSchedule(CreateScheduleRequest) -> CreateScheduleResponse, with_name;
         UpdateSchedule(UpdateScheduleRequest) -> UpdateScheduleResponse, always;
@@ -113,6 +124,14 @@ calls! {
         BackfillSchedule(BackfillScheduleRequest) -> BackfillScheduleResponse, always;
         PreviewSchedule(PreviewScheduleRequest) -> PreviewScheduleResponse, always;
         ListOccurrences(ListOccurrencesRequest) -> ListOccurrencesResponse, always;
+    }
+    MemoryService {
+        GetMemory(GetMemoryRequest) -> GetMemoryResponse, always;
+        PutMemory(PutMemoryRequest) -> PutMemoryResponse, always;
+        ListMemories(ListMemoriesRequest) -> ListMemoriesResponse, always;
+        SearchMemories(SearchMemoriesRequest) -> SearchMemoriesResponse, always;
+        ListMemoryNamespaces(ListMemoryNamespacesRequest) -> ListMemoryNamespacesResponse, always;
+        DeleteMemory(DeleteMemoryRequest) -> DeleteMemoryResponse, always;
     }
     DeliveryService {
         ListDeliveries(ListDeliveriesRequest) -> ListDeliveriesResponse, always;
@@ -160,14 +179,20 @@ macro_rules! lists {
 lists! {
     ListAgentsRequest.agents: v1::Agent;
     ListAgentVersionsRequest.agents: v1::Agent;
+    ListSkillsRequest.skills: v1::Skill;
+    ListSkillVersionsRequest.skills: v1::Skill;
     ListRunsRequest.runs: v1::Run;
     ListRequestsRequest.requests: v1::Request;
     ListThreadsRequest.threads: v1::Thread;
     ListMessagesRequest.messages: list_messages_response::Item;
     ListEventsRequest.events: v1::Event;
     ListCheckpointsRequest.checkpoints: v1::Checkpoint;
+    ListFilesRequest.files: v1::File;
     ListSchedulesRequest.schedules: v1::Schedule;
     ListOccurrencesRequest.occurrences: v1::Occurrence;
+    ListMemoriesRequest.memories: v1::Memory;
+    SearchMemoriesRequest.memories: v1::Memory;
+    ListMemoryNamespacesRequest.namespaces: v1::MemoryNamespace;
     ListDeliveriesRequest.deliveries: v1::Delivery;
     ListPausesRequest.pauses: v1::Pause;
     ListWorkersRequest.workers: v1::Worker;

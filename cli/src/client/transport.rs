@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use futures::FutureExt;
+use futures::{FutureExt, Stream};
 use http::uri::PathAndQuery;
 use prost::Message;
 use tokio_util::sync::CancellationToken;
@@ -116,13 +116,13 @@ impl Transport {
         self.note(self.ready().await?.server_streaming(request, path, ProstCodec::default()).await)
     }
 
-    pub async fn upload<Q, A>(&self, path: &'static str, messages: Vec<Q>) -> Result<A, Status>
+    pub async fn upload<Q, A>(&self, path: &'static str, messages: impl Stream<Item = Q> + Send + 'static) -> Result<A, Status>
     where
         Q: Message + 'static,
         A: Message + Default + 'static,
     {
         let (path, request) =
-            (PathAndQuery::from_static(path), self.request(futures::stream::iter(messages)));
+            (PathAndQuery::from_static(path), self.request(messages));
         self.note(self.ready().await?.client_streaming(request, path, ProstCodec::default()).await)
     }
 

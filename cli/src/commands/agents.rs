@@ -10,13 +10,13 @@ use longrun_proto::v1::{
 use serde_json::Value;
 
 use super::{DONE, Outcome, Session, output::describe, values::Listing};
-use crate::{AgentFile, Client, Error};
+use crate::{AgentFile, Client, Error, SkillFolder};
 
 const COLUMNS: [&str; 4] = ["AGENT", "VERSION", "APPLIED", "LABELS"];
 
 #[derive(Subcommand)]
 pub(super) enum Agents {
-    /// Store each file as its agent's next version, unless it is unchanged
+    /// Store each file as its agent's next version, unless it is unchanged, and the skills beside it that it lists
     Apply {
         /// Agent files, in YAML or JSON
         #[arg(required = true, value_name = "FILE")]
@@ -95,6 +95,9 @@ async fn apply(session: &Session, client: &Client, paths: &[PathBuf]) -> Outcome
     let files = paths.iter().map(AgentFile::read).collect::<Result<Vec<_>, _>>()?;
     if let Some(node) = &session.node {
         files.iter().try_for_each(|file| node.check(file))?;
+    }
+    for skill in SkillFolder::read_beside(&files)? {
+        client.apply_skill(&skill).await?;
     }
     let mut responses = Vec::new();
     let mut outcome = DONE;

@@ -3,11 +3,11 @@
 use clap::Args;
 use longrun_proto::v1::{
     CreateAndWatchRunRequest, CreateRunRequest, GetThreadRequest, HoldupReason, Run, RunStatus, StopReason,
-    run_update::Kind,
+    event, run_update::Kind,
 };
 
 use super::{
-    DONE, Exit, Outcome, Session,
+    DONE, Exit, Failure, Outcome, Session, files, memory,
     output::{Live, Output, describe, note},
     signals::{Signal, Signals},
 };
@@ -74,6 +74,7 @@ impl Start {
         explain_silence(client, &run, named_thread, &mut signals).await;
         let signal = match follower.until_signal(&mut updates, &mut signals).await? {
             Exit::Left(signal) => signal,
+            Exit::Done => return follower.wind_up(session, client, &run, &mut signals).await,
             exit => return Ok(exit),
         };
         if signal != Signal::Interrupt && !cancel_on_disconnect {
@@ -97,6 +98,7 @@ impl Join {
         explain_silence(&client, &run, true, &mut signals).await;
         Ok(match follower.until_signal(&mut client.watch_from(&run.id, cursor), &mut signals).await? {
             Exit::Left(signal) => follower.leave(&run, signal),
+            Exit::Done => follower.wind_up(session, &client, &run, &mut signals).await?,
             exit => exit,
         })
     }
@@ -110,6 +112,7 @@ struct Follower {
     live: Option<Live>,
     /// The ids of the requests last reported, since a resumed stream says `waiting` again.
     reported: Vec<String>,
+    saw_files: bool,
 }
 
 impl Follower {
@@ -126,6 +129,7 @@ impl Follower {
             embedded: session.is_embedded(),
             live: live.then(|| Live::new(out)),
             reported: Vec::new(),
+            saw_files: false,
         })
     }
 
@@ -153,6 +157,7 @@ impl Follower {
             }
             let print = self.live.is_none() && self.show == Show::Answer;
             match update.kind {
+                Some(Kind::Event(event)) => self.saw_files |= matches!(event.kind, Some(event::Kind::FilesChanged(_))),
                 Some(Kind::Ended(run)) => return conclude(&run, self.out, print),
                 Some(Kind::Waiting(run)) if run.needs_answer() && !self.stay => {
                     return conclude(&run, self.out, print);
@@ -193,6 +198,21 @@ impl Follower {
             }
         }
         Exit::Left(signal)
+    }
+
+    /// The answer is out, and nothing that happens now changes the exit status.
+    async fn wind_up(&self, session: &Session, client: &Client, run: &Run, signals: &mut Signals) -> Outcome {
+        let rest = async {
+            if self.saw_files {
+                files::note_artifacts(client, run).await?;
+            }
+            memory::see_extraction_through(session, client, run).await
+        };
+        tokio::select! {
+            seen = rest => drop(seen.map_err(Failure::report)),
+            _ = signals.first() => {}
+        }
+        DONE
     }
 }
 

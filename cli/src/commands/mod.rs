@@ -7,9 +7,11 @@ mod bulk;
 mod deliveries;
 mod doctor;
 mod exit;
+mod files;
 mod filter;
 mod follow;
 mod logging;
+mod memory;
 mod operations;
 mod output;
 mod replay;
@@ -23,6 +25,7 @@ mod schedules;
 mod session;
 mod settings;
 mod signals;
+mod skills;
 mod template;
 mod threads;
 mod usage;
@@ -67,12 +70,20 @@ enum Command {
     /// Read, change, fork and move conversations
     #[command(subcommand)]
     Threads(threads::Threads),
+    /// List and download the files of a thread
+    #[command(subcommand)]
+    Files(files::Files),
     /// Apply agents and manage their versions
     #[command(subcommand)]
     Agents(agents::Agents),
+    /// Apply skills and manage their versions
+    #[command(subcommand)]
+    Skills(skills::Skills),
     /// Start runs at set times
     #[command(subcommand)]
     Schedules(Box<schedules::Schedules>),
+    /// Read, search and change what is remembered across threads
+    Memory(Box<memory::Memory>),
     /// List and repeat webhooks and messages to the exchange
     #[command(subcommand)]
     Deliveries(deliveries::Deliveries),
@@ -100,7 +111,7 @@ enum Command {
     /// List and drain workers
     #[command(subcommand)]
     Workers(operations::Workers),
-    /// Check the database, Redis, RabbitMQ, the object store, providers and tool servers
+    /// Check the database, Redis, RabbitMQ, the object store, providers, tool servers and sandboxes
     Doctor,
     /// Be the API, a worker and a scheduler in one process
     Serve,
@@ -110,6 +121,8 @@ enum Command {
     Worker,
     /// Recover orphaned runs, fire schedules, send deliveries and apply retention
     Scheduler,
+    /// Run agents' commands for workers, with no access to anything else
+    Sandbox,
     /// Bring the database's schema up to date
     Migrate,
 }
@@ -129,13 +142,13 @@ pub fn main() -> ExitCode {
 async fn execute(Arguments { command, json, settings }: Arguments) -> Outcome {
     let is_role = matches!(
         command,
-        Command::Serve | Command::Api | Command::Worker | Command::Scheduler | Command::Migrate
+        Command::Serve | Command::Api | Command::Worker | Command::Scheduler | Command::Sandbox | Command::Migrate
     );
     logging::install(!is_role)?;
     let mut session = Session::new(settings.resolve()?, Output::new(json));
     // A short command has no metrics worth the wait for a collector, and a server's client has no spans.
     let telemetry = match command {
-        Command::Serve | Command::Api | Command::Worker | Command::Scheduler => {
+        Command::Serve | Command::Api | Command::Worker | Command::Scheduler | Command::Sandbox => {
             Some(Signals::TracesAndMetrics)
         }
         Command::Run(_) | Command::Runs(_) if session.is_embedded() => Some(Signals::Traces),
@@ -146,8 +159,11 @@ async fn execute(Arguments { command, json, settings }: Arguments) -> Outcome {
         Command::Run(run) => run.execute(&mut session).await,
         Command::Runs(runs) => runs.execute(&mut session).await,
         Command::Threads(threads) => threads.execute(&mut session).await,
+        Command::Files(files) => files.execute(&mut session).await,
         Command::Agents(agents) => agents.execute(&mut session).await,
+        Command::Skills(skills) => skills.execute(&mut session).await,
         Command::Schedules(command) => command.execute(&mut session).await,
+        Command::Memory(command) => command.execute(&mut session).await,
         Command::Deliveries(command) => command.execute(&mut session).await,
         Command::Retention(command) => command.execute(&mut session).await,
         Command::Users(command) => command.execute(&mut session).await,
@@ -164,6 +180,7 @@ async fn execute(Arguments { command, json, settings }: Arguments) -> Outcome {
         Command::Api => roles::serve(Role::Api, &session.config).await,
         Command::Worker => roles::serve(Role::Worker, &session.config).await,
         Command::Scheduler => roles::serve(Role::Scheduler, &session.config).await,
+        Command::Sandbox => roles::sandbox(&session.config).await,
         Command::Migrate => roles::migrate(&session.config).await,
     };
     session.close().await;

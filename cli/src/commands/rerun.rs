@@ -64,6 +64,8 @@ impl Regenerate {
         };
         let request = CreateRunRequest {
             agent: self.agent.unwrap_or_else(|| format!("{}@{}", earlier.agent, earlier.agent_version)),
+            // They arrived with the input, and go back with it.
+            files: if input.is_some() { earlier.files } else { Vec::new() },
             input,
             checkpoint: Some(checkpoint),
             on_busy: self.on_busy.into(),

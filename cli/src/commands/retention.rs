@@ -23,7 +23,7 @@ pub(super) enum Retention {
 
 #[derive(Subcommand)]
 pub(super) enum Users {
-    /// Cancel an end user's runs, and delete their schedules and every thread with content of theirs
+    /// Cancel an end user's runs, and delete their schedules, memories and every thread with content of theirs
     Erase {
         /// The end user
         user: String,
@@ -57,7 +57,11 @@ impl Users {
         let erased = client.call(EraseUserRequest { user }).await?;
         session.out.show(&erased, || {
             let count = |count, noun| format!("{count} {noun}{}", if count == 1 { "" } else { "s" });
-            format!("Erased {} and {}.", count(erased.threads, "thread"), count(erased.schedules, "schedule"))
+            let (threads, schedules) = (count(erased.threads, "thread"), count(erased.schedules, "schedule"));
+            match erased.memories {
+                0 => format!("Erased {threads} and {schedules}."),
+                items => format!("Erased {threads}, {schedules} and {} of memory.", count(items, "item")),
+            }
         })?;
         DONE
     }

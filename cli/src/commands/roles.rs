@@ -1,4 +1,4 @@
-//! The commands that stay: `serve`, `api`, `worker` and `scheduler`. And `migrate`.
+//! The commands that stay: `serve`, `api`, `worker`, `scheduler` and `sandbox`. And `migrate`.
 
 use std::{convert::Infallible, time::Duration};
 
@@ -6,9 +6,10 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tracing::{debug, info};
 
 use super::{DONE, Exit, Failure, Outcome, logging::LIFECYCLE, signals::Signals};
-use crate::{Config, Longrun};
+use crate::{Config, Longrun, node::SandboxNode};
 
 const API_ADDRESS: &str = "127.0.0.1:7470";
+const SANDBOX_ADDRESS: &str = "127.0.0.1:7471";
 /// A job should end, where a role has nothing better to do than wait.
 const MIGRATE_PATIENCE: Duration = Duration::from_secs(120);
 
@@ -32,7 +33,7 @@ pub(super) async fn serve(role: Role, config: &Config) -> Outcome {
         tokio::select! {
             never = announce(role, &node) => match never {},
             _ = signals.first() => DONE,
-            () = node.broken() => Err(Failure::Refused("a role stopped by itself; see the log above".into())),
+            () = node.broken() => Err(broken()),
         }
     };
     let outcome = served.await;
@@ -40,6 +41,26 @@ pub(super) async fn serve(role: Role, config: &Config) -> Outcome {
     node.shutdown().await;
     info!(target: LIFECYCLE, "stopped");
     outcome
+}
+
+pub(super) async fn sandbox(config: &Config) -> Outcome {
+    raise_file_limit();
+    let mut signals = Signals::install(Exit::Left)?;
+    let node = SandboxNode::open(config, config.listen.as_deref().unwrap_or(SANDBOX_ADDRESS)).await?;
+    info!(target: LIFECYCLE, "listening on {}", node.address);
+    info!(target: LIFECYCLE, "ready");
+    let outcome = tokio::select! {
+        _ = signals.first() => DONE,
+        () = node.broken() => Err(broken()),
+    };
+    info!(target: LIFECYCLE, "draining");
+    node.shutdown().await;
+    info!(target: LIFECYCLE, "stopped");
+    outcome
+}
+
+fn broken() -> Failure {
+    Failure::Refused("a role stopped by itself; see the log above".into())
 }
 
 /// Each model call in flight and each client holds a socket, and the usual soft limit is 1,024.

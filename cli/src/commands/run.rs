@@ -1,19 +1,19 @@
 //! `longrun run`.
 
-use std::{path::Path, time::Duration};
+use std::{path::{Path, PathBuf}, time::Duration};
 
 use clap::Args;
 use longrun_core::agent::Role;
 use longrun_proto::v1::{Agent, CreateRunRequest};
 
 use super::{
-    Failure, Outcome, Session,
+    Failure, Outcome, Session, files,
     follow::Start,
     replay,
     template::Template,
     values::{self, OnBusy},
 };
-use crate::{AgentFile, Client, Longrun};
+use crate::{AgentFile, Client, Longrun, SkillFolder};
 
 #[derive(Args)]
 pub(super) struct Run {
@@ -25,6 +25,9 @@ pub(super) struct Run {
     text: Option<String>,
     #[command(flatten)]
     template: Template,
+    /// Upload a file, which the agent finds in /uploads; may be repeated
+    #[arg(long, value_name = "FILE")]
+    file: Vec<PathBuf>,
     /// Repeating the command with this key gives the same run
     #[arg(long, value_name = "KEY")]
     idempotency_key: Option<String>,
@@ -47,10 +50,12 @@ pub(super) struct Run {
 impl Run {
     pub async fn execute(self, session: &mut Session) -> Outcome {
         let files = files_of(&self.agent)?;
-        let (agent, start) = (self.agent.clone(), self.start);
+        let (agent, start, uploads) = (self.agent.clone(), self.start, self.file.clone());
+        files::check(&uploads)?;
         let mut request = self.request()?;
         let Some(files) = files else {
             let client = session.open().await?;
+            files::attach(&client, &uploads, &mut request).await?;
             return start.execute(session, &client, request).await;
         };
 
@@ -63,6 +68,7 @@ impl Run {
         let applied = apply(session, &client, &files).await?;
         // Pinned, because someone else may apply another version meanwhile.
         request.agent = format!("{}@{}", applied.name, applied.version);
+        files::attach(&client, &uploads, &mut request).await?;
         start.execute(session, &client, request).await
     }
 
@@ -86,10 +92,13 @@ pub(super) fn files_of(agent: &str) -> Outcome<Option<Vec<AgentFile>>> {
     Ok(agent.contains(['.', '/']).then(|| AgentFile::read_with_references(agent)).transpose()?)
 }
 
-/// Applies them, and returns the last.
+/// Applies them with the skills beside them, and returns the last.
 pub(super) async fn apply(session: &Session, client: &Client, files: &[AgentFile]) -> Outcome<Agent> {
     if let Some(node) = &session.node {
         files.iter().try_for_each(|file| node.check(file))?;
+    }
+    for skill in SkillFolder::read_beside(files)? {
+        client.apply_skill(&skill).await?;
     }
     let mut last = Agent::default();
     for file in files {

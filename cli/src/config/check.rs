@@ -103,6 +103,8 @@ impl Config {
         }
         self.deliveries.audience()?;
         self.retention.check()?;
+        self.sandbox.check()?;
+        self.web_fetch.rules()?;
         self.worker.check()
     }
 }

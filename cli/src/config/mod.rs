@@ -15,10 +15,11 @@ use longrun_bus::BusSettings;
 use longrun_control::ControlSettings;
 use longrun_core::{budget::ModelFacts, invalid::Invalid, tenancy::Policy};
 use longrun_models::ProviderSettings;
+use longrun_sandbox::SandboxSettings;
 use longrun_scheduler::{DeliverySettings, RetentionSettings, SchedulerSettings};
 use longrun_secrets::Source;
 use longrun_store::StoreSettings;
-use longrun_tools::{ExtensionSettings, McpSettings};
+use longrun_tools::{ExtensionSettings, McpSettings, WebFetchSettings};
 use longrun_worker::WorkerSettings;
 use serde::Deserialize;
 
@@ -78,6 +79,8 @@ pub struct Config {
     pub(crate) scheduler: SchedulerSettings,
     pub(crate) deliveries: DeliverySettings,
     pub(crate) retention: RetentionSettings,
+    pub(crate) sandbox: SandboxSettings,
+    pub(crate) web_fetch: WebFetchSettings,
     #[serde(skip)]
     document: Option<Document>,
 }
@@ -130,6 +133,7 @@ impl Config {
             ("LONGRUN_TENANT", &mut config.tenant),
             ("LONGRUN_AS_USER", &mut config.as_user),
             ("LONGRUN_DEFAULT_MODEL", &mut config.default_model),
+            ("LONGRUN_SANDBOX_URL", &mut config.sandbox.url),
         ] {
             *value = variable(name)?.or(value.take());
         }
@@ -145,6 +149,7 @@ impl Config {
             return Err(Error::Usage("LONGRUN_AS_USER is empty; name an end user, or unset it".into()));
         }
         config.secret_key = variable("LONGRUN_SECRET_KEY")?.map(Source::Literal).or(config.secret_key);
+        config.sandbox.token = variable("LONGRUN_SANDBOX_TOKEN")?.map(Source::Literal).or(config.sandbox.token);
         if let Some(queue) = variable("LONGRUN_QUEUE")? {
             config.worker.queue = queue
                 .parse()
@@ -183,6 +188,7 @@ impl Config {
         match &self.document {
             Some(document) if value(self) == value(&written) => document.blame(invalid).into(),
             _ if value(self).is_none() => Error::Usage(invalid.to_string()),
+            _ if invalid.field == "sandbox.url" => Error::Usage(format!("LONGRUN_SANDBOX_URL: {}", invalid.problem)),
             _ => {
                 let (flag, name) = (invalid.field.replace('_', "-"), invalid.field.to_uppercase());
                 Error::Usage(format!("--{flag} or LONGRUN_{name}: {}", invalid.problem))
@@ -190,7 +196,7 @@ impl Config {
         }
     }
 
-    fn addresses(&self) -> [(&'static str, Option<String>); 9] {
+    fn addresses(&self) -> [(&'static str, Option<String>); 10] {
         [
             ("tenant", self.tenant.clone()),
             ("as_user", self.as_user.clone()),
@@ -201,6 +207,7 @@ impl Config {
             ("listen", self.listen.clone()),
             ("server", self.server.clone()),
             ("default_model", self.default_model.clone()),
+            ("sandbox.url", self.sandbox.url.clone()),
         ]
     }
 
@@ -237,6 +244,7 @@ impl Config {
         }
         paths.into_iter().for_each(|path| *path = folder.join(&path));
         self.deliveries.anchor_paths(folder);
+        self.sandbox.anchor_paths(folder);
         self.providers.values_mut().for_each(|provider| provider.anchor_paths(folder));
         self.extensions.values_mut().for_each(|extension| extension.anchor_paths(folder));
         if let Some(path) = self.database_url.as_deref().and_then(|url| url.strip_prefix("sqlite:")) {

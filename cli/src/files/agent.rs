@@ -72,6 +72,10 @@ impl AgentFile {
         &self.json
     }
 
+    pub(super) fn path(&self) -> &Path {
+        self.documents.first().map_or(Path::new(""), |document| &document.path)
+    }
+
     pub(crate) fn blame(&self, invalid: Invalid) -> FileError {
         blame(&self.documents, invalid)
     }

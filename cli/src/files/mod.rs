@@ -4,6 +4,7 @@ mod agent;
 mod explain;
 mod locate;
 mod schedule;
+mod skill;
 mod text;
 mod tidy;
 
@@ -15,7 +16,7 @@ use std::{
 use longrun_core::{invalid::Invalid, limits};
 use serde::de::DeserializeOwned;
 
-pub use self::agent::AgentFile;
+pub use self::{agent::AgentFile, skill::SkillFolder};
 pub(crate) use self::{explain::choose_from, schedule::ScheduleFile, text::decode};
 
 /// A mistake in a file: where it is, and what to do about it.

@@ -1,14 +1,15 @@
 //! Refuses what an agent names and this process lacks. It starts no server and calls no model.
 
 use longrun_core::{
-    agent::{Agent, Role, ToolEntry, ToolName},
+    agent::{Agent, Role, Sandbox, ToolEntry, ToolName},
     invalid::{Invalid, quote},
 };
-use longrun_engine::catalog::Catalog;
+use longrun_engine::{catalog::Catalog, files::NO_STORE};
+use longrun_sandbox::SandboxSettings;
 
 use crate::files::choose_from;
 
-pub(super) fn check(agent: &Agent, catalog: &Catalog) -> Result<(), Invalid> {
+pub(super) fn check(agent: &Agent, catalog: &Catalog, sandbox: &SandboxSettings) -> Result<(), Invalid> {
     for (path, part) in agent.parts() {
         let refuse = |key: &str, problem| Invalid::new(format!("{path}{key}"), problem);
         let definition = &part.definition;
@@ -33,6 +34,10 @@ pub(super) fn check(agent: &Agent, catalog: &Catalog) -> Result<(), Invalid> {
             };
             check_tool(entry, part.role, catalog).map_err(|problem| refuse(&key, problem))?;
         }
+        if part.uses_sandbox() {
+            catalog.files.as_ref().ok_or_else(|| refuse("sandbox", NO_STORE.into()))?;
+            sandbox.profile(definition.sandbox.profile()).map_err(|problem| refuse("sandbox.profile", problem))?;
+        }
         for (index, rail) in definition.rails.iter().enumerate() {
             let extension = rail.split('.').next().unwrap_or_default();
             check_server(extension, catalog)
@@ -49,7 +54,10 @@ fn check_tool(entry: &ToolEntry, role: Role, catalog: &Catalog) -> Result<(), St
     };
     let (kind, known): (_, Vec<_>) = match role {
         Role::Node => ("node", catalog.nodes.keys().map(String::as_str).collect()),
-        _ => ("tool", catalog.tools.keys().map(String::as_str).chain(Catalog::WAITING_TOOLS).collect()),
+        _ => {
+            let others = Catalog::WAITING_TOOLS.into_iter().chain(Sandbox::TOOLS);
+            ("tool", catalog.tools.keys().map(String::as_str).chain(others).collect())
+        }
     };
     if known.contains(&name) || (role == Role::Speaker && longrun_harness::TOOLS.contains(&name)) {
         Ok(())

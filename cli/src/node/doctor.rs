@@ -7,7 +7,7 @@ use futures::{
     future::{BoxFuture, join_all},
 };
 use longrun_core::checkup::Finding;
-use longrun_engine::tool::ToolServer;
+use longrun_engine::{plugin::Plugin, tool::ToolServer};
 use longrun_tools::{Extension, McpServer};
 use rustix::fs::{Access, access};
 
@@ -30,6 +30,7 @@ pub(crate) async fn examine(config: &Config) -> Result<Vec<(String, Finding)>> {
         false => Finding::good("none, and none is needed on SQLite"),
     };
 
+    let sandboxes = parts::sandboxes(config)?;
     let mut checks: Vec<(String, BoxFuture<'_, Finding>)> = Vec::new();
     let store = async {
         match unborn {
@@ -50,7 +51,7 @@ pub(crate) async fn examine(config: &Config) -> Result<Vec<(String, Finding)>> {
         match (&blobs, unborn) {
             (_, Some(file)) if config.blob_url.is_none() => could_create(file),
             (Some(blobs), _) => blobs.examine().await,
-            (None, _) => absent("large outputs cannot be stored", "LONGRUN_BLOB_URL"),
+            (None, _) => absent("files and large outputs cannot be stored", "LONGRUN_BLOB_URL"),
         }
     };
     checks.push(("object store".into(), bounded(objects)));
@@ -87,7 +88,12 @@ pub(crate) async fn examine(config: &Config) -> Result<Vec<(String, Finding)>> {
         };
         checks.push((format!("extension {name}"), check.boxed()));
     }
-    Ok(join_all(checks.into_iter().map(|(name, check)| check.map(|found| (name, found)))).await)
+    for name in config.sandbox.profile_names() {
+        checks.push((format!("sandbox {name}"), bounded(sandboxes.examine(name))));
+    }
+    let findings = join_all(checks.into_iter().map(|(name, check)| check.map(|found| (name, found)))).await;
+    sandboxes.dispose().await;
+    Ok(findings)
 }
 
 /// For a file that is yet to be made, and that a check must not make.

@@ -4,8 +4,11 @@ mod builder;
 mod check;
 mod database;
 mod doctor;
+mod memory;
 mod parts;
 mod plugins;
+mod sandbox;
+mod skills;
 
 use std::{
     fmt,
@@ -25,7 +28,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::builder::Builder;
 use self::parts::Parts;
-pub(crate) use self::{database::open_store, doctor::examine, parts::configured_providers};
+pub(crate) use self::{database::open_store, doctor::examine, parts::configured_providers, sandbox::SandboxNode};
 use crate::{AgentFile, Client, Config, Error, FileError, Result};
 
 /// Longrun inside this process: a database, a [`Client`] that needs no socket, and the roles that
@@ -144,13 +147,7 @@ impl Longrun {
     ///
     /// Beyond loopback it refuses, unless a key exists, `oidc` is set, or [`Config::allow_anonymous`] is.
     pub async fn listen(&self, address: &str) -> Result<SocketAddr> {
-        let tls = self
-            .config
-            .tls
-            .clone()
-            .map(Tls::new)
-            .transpose()
-            .map_err(|invalid| self.config.blame(invalid))?;
+        let tls = tls(&self.config)?;
         let (listener, bound) = bind(address).await?;
         let is_loopback = bound.ip().to_canonical().is_loopback();
         if !is_loopback
@@ -185,7 +182,7 @@ impl Longrun {
 
     /// Refuses an agent that names a provider, MCP server or tool that this process does not have.
     pub fn check(&self, agent: &AgentFile) -> Result<(), FileError> {
-        check::check(&agent.agent, &self.parts.kernel.catalog).map_err(|invalid| agent.blame(invalid))
+        check::check(&agent.agent, &self.parts.kernel.catalog, &self.config.sandbox).map_err(|invalid| agent.blame(invalid))
     }
 
     /// Takes no more work, hands runs over at their next commit, and closes everything. It waits for
@@ -227,7 +224,7 @@ impl Longrun {
     }
 
     fn probes(&self) -> axum::Router {
-        longrun_api::probes(self.store.clone(), self.working.stop.clone())
+        longrun_api::probes(Some(self.store.clone()), self.working.stop.clone())
     }
 
     fn serve(&self, listener: TcpListener, router: axum::Router, tls: Option<Tls>) {
@@ -247,6 +244,10 @@ impl Longrun {
             drop(alive);
         });
     }
+}
+
+fn tls(config: &Config) -> Result<Option<Tls>> {
+    config.tls.clone().map(Tls::new).transpose().map_err(|invalid| config.blame(invalid))
 }
 
 async fn bind(address: &str) -> Result<(TcpListener, SocketAddr)> {

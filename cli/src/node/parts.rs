@@ -12,13 +12,14 @@ use longrun_engine::{
     plugin::{Kernel, Plugin},
 };
 use longrun_models::Providers;
-
-use longrun_tools::{Extension, McpServer};
+use longrun_sandbox::Sandboxes;
+use longrun_tools::{Extension, McpServer, WebFetch};
 use parking_lot::RwLock;
 use tokio::sync::OnceCell;
 
 use super::{
     builder::Brought,
+    memory::StoredMemories,
     plugins::{Models, Own, Storage, Tools},
 };
 use crate::{Config, Error, Result};
@@ -39,6 +40,10 @@ pub(super) struct Parts {
 
 pub(crate) fn configured_providers(config: &Config) -> Result<Providers> {
     Providers::new(&config.providers, |name| env::var(name).ok()).map_err(|invalid| config.blame(invalid))
+}
+
+pub(super) fn sandboxes(config: &Config) -> Result<Sandboxes> {
+    Sandboxes::new(&config.sandbox).map_err(|invalid| config.blame(invalid))
 }
 
 pub(super) fn provider_limits(config: &Config) -> BTreeMap<String, Limits> {
@@ -68,7 +73,8 @@ impl Checked {
         }
         let providers = Arc::new(RwLock::new(providers));
 
-        let mut tools = Tools { servers: BTreeMap::new(), extensions: BTreeMap::new() };
+        let web = Arc::new(WebFetch::new(config.web_fetch.rules().map_err(|invalid| config.blame(invalid))?));
+        let mut tools = Tools { web, servers: BTreeMap::new(), extensions: BTreeMap::new() };
         for (name, settings) in &config.mcp {
             let server = McpServer::new(name, settings.clone()).map_err(|invalid| config.blame(invalid))?;
             tools.servers.insert(name.clone(), Arc::new(server));
@@ -82,6 +88,8 @@ impl Checked {
         let mut plugins: Vec<Arc<dyn Plugin>> =
             vec![Arc::new(models), Arc::new(tools), Arc::new(React), Arc::new(Graphs)];
         plugins.extend(longrun_harness::plugins());
+        plugins.push(Arc::new(longrun_harness::Remembering));
+        plugins.push(Arc::new(sandboxes(config)?));
         plugins.push(Arc::new(Own(brought.registrations)));
         plugins.extend(brought.plugins);
         Ok(Self { providers, blobs: blobs(config)?.map(Arc::new), plugins })
@@ -89,6 +97,8 @@ impl Checked {
 
     pub async fn start(self, control: &Control) -> Result<Parts> {
         let Self { providers, blobs, mut plugins } = self;
+        plugins.push(Arc::new(StoredMemories(control.store().clone())));
+        plugins.push(super::skills::plugin(control.store()));
         let objects = Objects::new(control.store().clone(), blobs);
         plugins.push(Arc::new(Storage { control: control.clone(), objects: objects.clone() }));
         Ok(Parts { kernel: Kernel::start(plugins).await?, objects, providers, discovered: OnceCell::new() })

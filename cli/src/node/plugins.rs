@@ -13,8 +13,8 @@ use longrun_engine::{
 use longrun_harness::{BLOBS, Outputs, SEQUENCES, Sequence, Sequences};
 use longrun_models::Providers;
 use longrun_store::Store;
-use longrun_tools::{Extension, McpServer};
-use longrun_worker::FollowUp;
+use longrun_tools::{Extension, McpServer, WebFetch};
+use longrun_worker::{FollowUp, StoredFiles};
 use parking_lot::RwLock;
 
 pub(super) struct Models {
@@ -24,6 +24,7 @@ pub(super) struct Models {
 }
 
 pub(super) struct Tools {
+    pub web: Arc<WebFetch>,
     pub servers: BTreeMap<String, Arc<McpServer>>,
     pub extensions: BTreeMap<String, Arc<Extension>>,
 }
@@ -60,6 +61,7 @@ impl Plugin for Tools {
 
     async fn start(&self, host: &mut Host) -> Result<(), Failure> {
         longrun_tools::builtins().into_iter().for_each(|tool| host.catalog.add_tool(tool));
+        host.catalog.add_tool(self.web.clone());
         self.servers.iter().for_each(|(name, server)| host.catalog.add_server(name, server.clone()));
         self.extensions.iter().for_each(|(name, extension)| host.catalog.add_server(name, extension.clone()));
         Ok(())
@@ -84,6 +86,7 @@ impl Plugin for Storage {
     async fn start(&self, host: &mut Host) -> Result<(), Failure> {
         let outputs = self.objects.blobs().ok().map(|_| Arc::new(StoredOutputs(self.objects.clone())) as _);
         host.provide::<Option<Arc<dyn Outputs>>>(BLOBS, Arc::new(outputs));
+        host.catalog.files = self.objects.blobs().ok().map(|_| Arc::new(StoredFiles(self.objects.clone())) as _);
         host.tool(FollowUp::new(self.control.clone()));
         host.provide::<Box<dyn Sequences>>(
             SEQUENCES,

@@ -7,27 +7,24 @@
 //! - The database knows which objects there are, and gives each the generation that ends its path.
 //! - A put returns once the object is durable.
 
-use std::{fmt, ops::Range, path::PathBuf, str::FromStr, sync::Arc, time::Duration};
+mod streams;
+
+use std::{ops::Range, path::PathBuf, sync::Arc, time::Duration};
 
 use bytes::Bytes;
+pub use longrun_core::files::Handle;
 use longrun_core::{
     checkup::Finding,
     id::{RunId, TenantId},
-    invalid::{Invalid, quote},
 };
 use object_store::{
     ObjectStore, ObjectStoreExt, RetryConfig, aws::AmazonS3Builder, local::LocalFileSystem, path::Path,
 };
-use sha2::{Digest, Sha256};
 use tokio::sync::OnceCell;
 use url::Url;
 
 /// The library's own retries go on for three minutes, with a run waiting.
 const RETRY_FOR: Duration = Duration::from_secs(20);
-
-/// Names an object within a tenant: the SHA-256 of its content, in hex.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Handle(String);
 
 /// Where an object lies.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -43,6 +40,9 @@ pub enum BlobError {
     NotFound,
     #[error("the object store failed: {0}")]
     Failed(String),
+    /// The fault lies with what was to be written.
+    #[error("{0}")]
+    BadContent(String),
 }
 
 /// Part of an object that is text.
@@ -133,7 +133,8 @@ impl Blobs {
         trial.await.map_or_else(|error| Finding::bad(error, remedy).at(&place), |_| Finding::good(&place))
     }
 
-    fn path(&self, Address { tenant, handle: Handle(hash), generation }: &Address) -> Path {
+    fn path(&self, Address { tenant, handle, generation }: &Address) -> Path {
+        let hash = handle.to_string();
         let prefix = match &self.place {
             Place::Folder(_) => None,
             Place::Bucket { prefix, .. } => Some(prefix),
@@ -174,31 +175,5 @@ impl From<object_store::Error> for BlobError {
             }
             error => Self::Failed(error.to_string()),
         }
-    }
-}
-
-impl Handle {
-    pub fn of(content: &[u8]) -> Self {
-        Self(format!("{:x}", Sha256::digest(content)))
-    }
-}
-
-impl FromStr for Handle {
-    type Err = Invalid;
-
-    fn from_str(text: &str) -> Result<Self, Invalid> {
-        if text.len() == 64 && text.bytes().all(|byte| matches!(byte, b'0'..=b'9' | b'a'..=b'f')) {
-            return Ok(Self(text.to_owned()));
-        }
-        Err(Invalid::new(
-            "handle",
-            format!("{} is not a handle, which has 64 hexadecimal digits", quote(text)),
-        ))
-    }
-}
-
-impl fmt::Display for Handle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.0)
     }
 }

@@ -10,6 +10,7 @@ use longrun_core::{
     prompt::Digest,
     run::{BusyPolicy, RunSpec},
     secrets::Secrets,
+    skill::SkillPins,
     time::Timestamp,
     trace::TraceContext,
 };
@@ -43,6 +44,7 @@ pub(crate) struct Target {
     pub pinned: Pinned,
     agent: Arc<Agent>,
     pins: BTreeMap<String, Version>,
+    skills: SkillPins,
 }
 
 impl NewRun {
@@ -134,6 +136,16 @@ impl Control {
             Box::pin(self.check_restart(tenant, thread, checkpoint, &new.spec)).await?;
         }
 
+        let with_sizes;
+        let new = match new.spec.files.is_empty() {
+            true => new,
+            false => {
+                let spec = Box::pin(self.find_uploads(tenant, new.thread.as_ref(), &new.spec)).await?;
+                with_sizes = Box::new(NewRun { spec: Arc::new(spec), ..new.clone() });
+                &*with_sizes
+            }
+        };
+
         let mut guess = self.guess_version(tenant, &new.agent);
         for _ in 0..OPTIMISTIC_TRIES {
             let guessed = guess.is_some();
@@ -175,7 +187,8 @@ impl Control {
     pub(crate) async fn target(&self, tenant: &TenantId, pinned: Pinned) -> Result<Target, ControlError> {
         let agent = self.agent(tenant, &pinned).await?;
         self.tenants().of(tenant).check_agent(&agent).map_err(ControlError::not_granted)?;
-        Ok(Target { pins: self.pin_references(tenant, &agent).await?, pinned, agent })
+        let pins = self.pin_references(tenant, &agent).await?;
+        Ok(Target { skills: self.pin_skills(tenant, &agent, &pins).await?, pins, pinned, agent })
     }
 
     /// Checks a run against its agent, and returns what the store admits.
@@ -185,9 +198,10 @@ impl Control {
         new: &NewRun,
         target: &Target,
     ) -> Result<Admission, ControlError> {
-        let Target { pinned, agent, pins } = target;
+        let Target { pinned, agent, pins, skills } = target;
         // Only a retry comes with its own.
         let pins = if new.spec.pins.is_empty() { pins } else { &new.spec.pins };
+        let skills = if new.spec.skills.is_empty() { skills } else { &new.spec.skills };
         if new.confined && agent.definition.end_users == Some(false) {
             return Err(ControlError::forbidden(format!(
                 "an end user may not start the agent `{}`",
@@ -213,19 +227,24 @@ impl Control {
         if let Some(model) = new.spec.overrides.get("model").and_then(|model| model.as_str()) {
             policy.check_model(model).map_err(ControlError::not_granted)?;
         }
-        let spec =
-            if pins.is_empty() && queue == new.spec.queue && agent_limit.is_none() && new.trace.is_none() {
-                Arc::clone(&new.spec)
-            } else {
-                let trace = new.trace.clone();
-                Arc::new(RunSpec {
-                    pins: pins.clone(),
-                    queue: queue.clone(),
-                    agent_limit,
-                    trace,
-                    ..(*new.spec).clone()
-                })
-            };
+        let spec = if pins.is_empty()
+            && skills.is_empty()
+            && queue == new.spec.queue
+            && agent_limit.is_none()
+            && new.trace.is_none()
+        {
+            Arc::clone(&new.spec)
+        } else {
+            let trace = new.trace.clone();
+            Arc::new(RunSpec {
+                pins: pins.clone(),
+                skills: skills.clone(),
+                queue: queue.clone(),
+                agent_limit,
+                trace,
+                ..(*new.spec).clone()
+            })
+        };
         Ok(Admission {
             tenant: tenant.clone(),
             id: new.id,

@@ -1,9 +1,10 @@
-//! Erasing an end user: their schedules, then their threads, then what those leave behind.
+//! Erasing an end user: their schedules, then their threads and memories, then what those leave behind.
 
 use std::time::Duration;
 
 use longrun_core::{
     id::{TenantId, UserId},
+    memory::Owner,
     run::{Stop, StopReason},
 };
 use longrun_store::{Erasure, Page, ScheduleFilter};
@@ -19,6 +20,7 @@ const PAUSE: Duration = Duration::from_millis(100);
 pub struct Erased {
     pub threads: usize,
     pub schedules: usize,
+    pub memories: usize,
 }
 
 impl Control {
@@ -57,6 +59,9 @@ impl Control {
                 }
             }
         }
+        // Only now, when no run of theirs can add one.
+        erased.memories =
+            self.store().erase_memories(&Owner { tenant: tenant.clone(), user: Some(user.clone()) }).await?;
         self.store().erase_traces(tenant, user).await?;
         while objects.collect().await? > 0 {}
         Ok(erased)

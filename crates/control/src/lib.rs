@@ -13,6 +13,7 @@ mod backlog;
 mod brakes;
 mod erasure;
 mod error;
+mod files;
 mod firing;
 mod history;
 mod keys;
@@ -22,6 +23,7 @@ mod quotas;
 mod retry;
 mod schedules;
 mod signing;
+mod skills;
 mod stopping;
 mod vault;
 
@@ -43,8 +45,9 @@ pub use self::{
     admission::NewRun,
     erasure::Erased,
     error::{Conflict, ControlError, Resource},
+    files::{SpoolError, Spooled},
     keys::{NewKey, hash_of_key},
-    objects::Objects,
+    objects::{Objects, Pieces},
     retry::RetryOptions,
     schedules::Put,
     stopping::Seize,
@@ -90,6 +93,7 @@ struct Inner {
     store: Store,
     bus: Bus,
     agents: Agents,
+    skills: skills::Skills,
     backlog: Backlog,
     audience: Audience,
     tenants: Tenants,
@@ -104,6 +108,7 @@ impl Control {
                 store,
                 bus,
                 agents: Agents::new(),
+                skills: skills::Skills::new(),
                 backlog: Backlog::new(None, settings.max_queued),
                 tenants: settings.tenants,
                 quotas: Quotas::new(),

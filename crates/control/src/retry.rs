@@ -65,6 +65,9 @@ impl Control {
         run: RunRecord,
         options: RetryOptions,
     ) -> Result<RunRecord, ControlError> {
+        if run.spec.extraction {
+            return Err(refusal("the run is an extraction of memories, which cannot be retried"));
+        }
         if let Some(lineage) = run.spec.lineage {
             return Err(refusal(format!("the run is a child; retry its parent, {}", lineage.parent)));
         }
@@ -91,8 +94,12 @@ impl Control {
         }
         let retry = Some(Retry { of: run.id, after: from.map(|_| thread.seq) });
         let mut spec = RunSpec { input, from, retry, agent_limit: None, trace: None, ..(*run.spec).clone() };
+        if spec.input != run.spec.input {
+            spec.files.clear();
+        }
         if options.latest {
             spec.pins.clear();
+            spec.skills.clear();
             spec.queue.take_if(|queue| Some(&*queue) == agent.definition.queue.as_ref());
         }
         let selector = if options.latest { Selector::Latest } else { Selector::Version(run.agent.version) };

@@ -72,7 +72,7 @@ impl HostRules {
         let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
         let url = url.ok_or("is not a URL; start it with https:// or http://")?;
         if !url.username().is_empty() || url.password().is_some() {
-            return Err("has a user or a password; remove them, and check the signature instead".into());
+            return Err("has a user or a password; remove them".into());
         }
         let host = match url.host().ok_or("names no host")? {
             Host::Domain(name) => Host::Domain(name.trim_end_matches('.').to_owned()),

@@ -8,6 +8,7 @@ use uuid::Uuid;
 use crate::{
     invalid::{Invalid, quote},
     limits,
+    skill::check_name as check_skill_name,
 };
 
 macro_rules! uuid_id {
@@ -131,6 +132,10 @@ text_id!(
 text_id!(
     /// The caller's name for runs of which only so many may run at once.
     ConcurrencyKey, "concurrency.key", check_key
+);
+text_id!(
+    /// The name of a skill, unique within a tenant.
+    SkillName, "name", check_skill_name
 );
 text_id!(
     /// A pool of workers.

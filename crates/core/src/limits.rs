@@ -54,6 +54,19 @@ pub const MAP_CONCURRENCY: usize = 64;
 pub const NODES_PER_RUN: u32 = 100_000;
 /// Agents that one run refers to, directly or not.
 pub const REFERENCES: usize = 128;
+/// Skills that one run has, and that one upload holds.
+pub const SKILLS: usize = 128;
+/// The files of one skill, and their size together.
+pub const SKILL_FILES: usize = 1000;
+pub const SKILL_BYTES: usize = 16 * MIB;
+/// Its `SKILL.md`, and in that the `description` or the `allowed-tools`.
+pub const SKILL_TEXT_BYTES: usize = 256 * KIB;
+pub const SKILL_FIELD_BYTES: usize = 4 * KIB;
+/// A path in an upload of skills.
+pub const SKILL_PATH_BYTES: usize = KIB;
+/// The skills of one upload together, unpacked, and its entries with those that are left out.
+pub const SKILLS_BYTES: usize = 64 * MIB;
+pub const SKILLS_ENTRIES: usize = 20_000;
 /// Rules in one agent's guardrails.
 pub const GUARDRAILS: usize = 256;
 /// One CEL expression: its length, its nesting, its macros such as `map`, and their nesting.
@@ -100,6 +113,35 @@ pub const CRON_BYTES: usize = 512;
 pub const OCCURRENCES: usize = 1000;
 /// Follow-ups of one thread that are still to come.
 pub const FOLLOW_UPS: usize = 20;
+/// A path among a thread's files or a link's target, and one part of it.
+pub const PATH_BYTES: usize = KIB;
+pub const FILE_NAME_BYTES: usize = 255;
+/// Files, links and folders of one thread, whatever its profile allows.
+pub const FILES: usize = 200_000;
+/// Uploads that one run starts with.
+pub const ATTACHMENTS: usize = 100;
+/// A shell command. Linux takes no argument over 128 KiB.
+pub const COMMAND_BYTES: usize = 100 * KIB;
+/// The ignore patterns of one agent.
+pub const IGNORE_BYTES: usize = 8 * KIB;
+/// The value of one item of memory as JSON, and its key.
+pub const MEMORY_BYTES: usize = 256 * KIB;
+pub const MEMORY_KEY_BYTES: usize = 512;
+/// The labels of a namespace, and their bytes together.
+pub const NAMESPACE_LABELS: usize = 16;
+pub const NAMESPACE_BYTES: usize = KIB;
+/// Items of one end user.
+pub const MEMORIES_PER_USER: usize = 10_000;
+/// The distinct words that count, of an item and of a query. Postgres indexes at most 1 MB of one row.
+pub const MEMORY_WORDS: usize = 5000;
+pub const MEMORY_QUERY_WORDS: usize = 256;
+/// A search of memory: its query, its filter as JSON, and the items that the filter is tried on.
+pub const MEMORY_QUERY_BYTES: usize = 64 * KIB;
+pub const MEMORY_FILTER_BYTES: usize = 16 * KIB;
+pub const MEMORIES_FILTERED: usize = 20_000;
+/// What one call of `remember` saves, and the items that one search or recall shows a model.
+pub const REMEMBERED_CHARACTERS: usize = 2000;
+pub const RECALLED: usize = 50;
 /// A user's URL.
 pub const URL_BYTES: usize = 2 * KIB;
 /// An exported thread, with its children and objects, as JSON.

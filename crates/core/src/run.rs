@@ -8,6 +8,7 @@ use serde_json::Value;
 use crate::{
     JsonObject,
     budget::Budget,
+    files::{Attachment, HandBack, Manifest},
     id::{AgentName, ConcurrencyKey, QueueName, RunId, Seq, Version},
     invalid::Invalid,
     is_default, limits,
@@ -156,6 +157,9 @@ pub struct Outcome {
     pub usage: Usage,
     #[serde(default, skip_serializing_if = "is_default")]
     pub steps: u32,
+    /// Of a child that has succeeded, and changed the files that it was given.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Option<HandBack>,
 }
 
 /// A run's outcome with its place in the log and in time.
@@ -213,6 +217,11 @@ impl Input {
 pub struct RunSpec {
     pub input: Input,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub files: Vec<Attachment>,
+    /// The files that a child begins with.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub given: Option<Arc<Manifest>>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub context: JsonObject,
     /// Values for what the agent lists as `overridable`.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -225,9 +234,15 @@ pub struct RunSpec {
     /// Compacts the history before anything else. Without input, that is all that the run does.
     #[serde(default, skip_serializing_if = "is_default")]
     pub compact: bool,
+    /// It updates the memory from its parent's conversation, and is executed by its agent's extractor.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub extraction: bool,
     /// The version of each agent that its own refers to, directly or not, as admission found them.
     #[serde(default, skip_serializing_if = "is_default")]
     pub pins: BTreeMap<String, Version>,
+    /// The same for the skills of all those agents.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skills: crate::skill::SkillPins,
     #[serde(default, skip_serializing_if = "is_default")]
     pub lineage: Option<Lineage>,
     /// A user's URL, which is told when the run ends or waits for a person.
@@ -297,12 +312,16 @@ impl RunSpec {
     pub fn new(input: Input) -> Self {
         Self {
             input,
+            files: Vec::new(),
+            given: None,
             context: JsonObject::new(),
             overrides: JsonObject::new(),
             from: None,
             timeout: None,
             compact: false,
+            extraction: false,
             pins: BTreeMap::new(),
+            skills: BTreeMap::new(),
             lineage: None,
             webhook: None,
             thread_ttl: None,
@@ -318,6 +337,7 @@ impl RunSpec {
 
     /// Checks all that does not depend on the agent or the thread.
     pub fn check(&self) -> Result<(), Invalid> {
+        Attachment::check_all(&self.files)?;
         check_object("context", &self.context)?;
         check_object("overrides", &self.overrides)?;
         self.thread_ttl.map_or(Ok(()), |ttl| limits::check_period("thread_ttl", ttl))?;

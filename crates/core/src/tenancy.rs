@@ -30,6 +30,9 @@ pub struct Policy {
     pub servers: Option<Vec<String>>,
     #[serde(deserialize_with = "grants")]
     pub queues: Option<Vec<String>>,
+    /// Profiles of the sandbox.
+    #[serde(deserialize_with = "grants")]
+    pub sandboxes: Option<Vec<String>>,
     pub max_running: Option<u32>,
     pub max_queued: Option<u32>,
     pub runs_per_minute: Option<u32>,
@@ -101,7 +104,7 @@ impl Policy {
     pub fn check_agent(&self, agent: &Agent) -> Result<(), Invalid> {
         let queue = agent.definition.queue.as_ref();
         queue.map_or(Ok(()), |queue| self.check_queue(queue)).map_err(|why| Invalid::new("queue", why))?;
-        if self.providers.is_none() && self.servers.is_none() {
+        if self.providers.is_none() && self.servers.is_none() && self.sandboxes.is_none() {
             return Ok(());
         }
         for (path, part) in agent.parts() {
@@ -110,11 +113,12 @@ impl Policy {
             for model in part.abilities.fallback.iter().flat_map(|fallback| &fallback.models) {
                 self.check_model(model).map_err(|why| refuse("plugins.fallback.models", why))?;
             }
-            let Abilities { title, task_loop, compaction, .. } = &part.abilities;
+            let Abilities { title, task_loop, compaction, memory, .. } = &part.abilities;
             let own = [
                 title.as_ref().map(|it| &it.model),
                 task_loop.as_ref().map(|it| &it.model),
                 compaction.as_ref().map(|it| &it.model),
+                memory.as_ref().map(|it| &it.model),
             ];
             for model in own.into_iter().flatten().flatten() {
                 self.check_model(model).map_err(|why| refuse("plugins", why))?;
@@ -123,6 +127,10 @@ impl Policy {
                 if let ToolName::One { server, .. } | ToolName::All { server } = entry.selects() {
                     granted("server", &self.servers, server).map_err(|why| refuse("tools", why))?;
                 }
+            }
+            if part.uses_sandbox() {
+                granted("profile", &self.sandboxes, part.definition.sandbox.profile())
+                    .map_err(|why| refuse("sandbox.profile", why))?;
             }
             for (extension, _) in part.definition.rails.iter().filter_map(|rail| rail.split_once('.')) {
                 granted("server", &self.servers, extension).map_err(|why| refuse("rails", why))?;
@@ -137,6 +145,7 @@ impl Policy {
             providers: self.providers.or(usual.providers),
             servers: self.servers.or(usual.servers),
             queues: self.queues.or(usual.queues),
+            sandboxes: self.sandboxes.or(usual.sandboxes),
             max_running: self.max_running.or(usual.max_running),
             max_queued: self.max_queued.or(usual.max_queued),
             runs_per_minute: self.runs_per_minute.or(usual.runs_per_minute),

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, sync::Arc};
 use longrun_core::{budget::ModelFacts, log::Entry};
 
 use crate::{
+    files::FileStore,
     kit::Ability,
     model::Model,
     rail::Rail,
@@ -26,6 +27,7 @@ pub struct Catalog {
     pub tools: BTreeMap<String, Arc<dyn Tool>>,
     pub nodes: BTreeMap<String, Arc<dyn Tool>>,
     pub servers: BTreeMap<String, Arc<dyn ToolServer>>,
+    pub files: Option<Arc<dyn FileStore>>,
     pub(crate) rails: Vec<Arc<dyn Rail>>,
     pub(crate) abilities: Vec<Arc<dyn Ability>>,
     pub(crate) observers: Vec<Arc<Observer>>,

@@ -180,7 +180,7 @@ impl<'a> Execution<'a> {
     }
 
     /// Tries again while a server that the agent needs is away.
-    async fn patiently<T, F: Future<Output = Result<T, Stop>>>(
+    pub(crate) async fn patiently<T, F: Future<Output = Result<T, Stop>>>(
         &self,
         get: impl FnMut() -> F,
     ) -> Result<T, Exit> {

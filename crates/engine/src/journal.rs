@@ -5,6 +5,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use futures::future::BoxFuture;
 use longrun_core::{
+    files::Handle,
     frame::Delta,
     id::{AgentName, LetterNo, Seq},
     inbox::Inbox,
@@ -116,6 +117,8 @@ pub struct Draft {
     pub spawned: Vec<Spawn>,
     /// What the replies among the entries used, each with its model.
     pub charges: Vec<(String, Usage)>,
+    /// The objects that the entries refer to.
+    pub objects: Vec<Handle>,
 }
 
 /// What becomes of the run with a commit. `seen` is its inbox counter as last read.

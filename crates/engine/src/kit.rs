@@ -10,15 +10,18 @@ use longrun_core::{
     JsonObject,
     agent::{Agent, Pinned},
     budget::Budget,
+    id::Version,
     log::RunProgress,
     prompt::ToolSpec,
     run::{RunSpec, Stop},
+    skill::Skill,
 };
 use parking_lot::Mutex;
 
 use crate::{
     Execution, Exit,
     catalog::Catalog,
+    mount::Mount,
     rail::Rail,
     tool::{RunInfo, Tool},
     toolbox::{Executor, Toolbox},
@@ -48,6 +51,9 @@ pub trait Delegate: Send + Sync {
     /// How many calls of one step may have a child at a time.
     fn at_once(&self) -> usize;
 
+    /// Whether a child begins with the thread's files, and hands its changes back.
+    fn shares_files(&self) -> bool;
+
     /// An error is what the model reads instead.
     fn plan(&self, delegation: Delegation<'_>) -> Result<Child, String>;
 }
@@ -74,6 +80,8 @@ pub struct Child {
 pub struct Kit {
     pub agent: Arc<Agent>,
     pub driver: Option<Arc<dyn Driver>>,
+    /// For the sandbox, whose ability is mounted after those that add to these.
+    pub mounts: Vec<Arc<dyn Mount>>,
     pub(crate) rails: Vec<Arc<dyn Rail>>,
     pub(crate) tools: Vec<(ToolSpec, Executor)>,
     pub(crate) problem: Option<String>,
@@ -84,6 +92,8 @@ pub struct Kit {
 /// An agent and all that it refers to, at the versions that its runs are pinned to.
 pub struct Program {
     pub agent: Arc<Agent>,
+    /// Under the keys of [`RunSpec::skills`].
+    pub skills: BTreeMap<String, (Version, Arc<Skill>)>,
     references: BTreeMap<String, (Pinned, Arc<Agent>)>,
     /// By the address of their agent, which they keep alive.
     kits: Mutex<HashMap<usize, Arc<Kit>>>,
@@ -106,7 +116,7 @@ impl Kit {
 
 impl Program {
     pub fn new(agent: Arc<Agent>, references: BTreeMap<String, (Pinned, Arc<Agent>)>) -> Self {
-        Self { agent, references, kits: Mutex::default() }
+        Self { agent, skills: BTreeMap::new(), references, kits: Mutex::default() }
     }
 
     pub fn reference(&self, name: &str) -> Result<&(Pinned, Arc<Agent>), String> {
@@ -118,6 +128,7 @@ impl Program {
             let mut kit = Kit {
                 agent: Arc::clone(agent),
                 driver: None,
+                mounts: Vec::new(),
                 rails: catalog.rails.clone(),
                 tools: Vec::new(),
                 problem: None,

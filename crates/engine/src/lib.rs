@@ -11,6 +11,7 @@
 //! - A result is committed before anything else is waited for.
 //! - All the scopes of a run are polled by one task, so what is staged without an `await` between is
 //!   committed together.
+//! - One call at a time has the thread's files, from before it reads them until its change is staged.
 //! - It knows no SQL, bus or gRPC: a worker supplies the [`journal::Journal`].
 
 mod aside;
@@ -19,10 +20,12 @@ mod call_ids;
 mod calls;
 pub mod catalog;
 mod execution;
+pub mod files;
 mod graph;
 pub mod journal;
 pub mod kit;
 pub mod model;
+pub mod mount;
 mod pause;
 pub mod plugin;
 pub mod rail;

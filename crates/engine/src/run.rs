@@ -101,7 +101,10 @@ impl Execution<'_> {
                 Some(checkpoint) => writer.stage_rewind(checkpoint).await?,
                 None => Vec::new(),
             };
+            let goes_on = spec.from.is_some() && spec.input.messages().is_empty();
+            let memories = if goes_on { self.lasting_memories() } else { Vec::new() };
             self.stage(Event::RunStarted { run: info.id, agent: info.agent.clone() });
+            memories.into_iter().for_each(|event| self.stage(event));
             // As input they would start a graph afresh.
             told.into_iter().filter(|_| spec.retry.is_some()).for_each(|event| self.stage(event));
         }
@@ -135,6 +138,12 @@ impl Execution<'_> {
                 Ruling::Skip(text) => skipped = Some(text),
                 _ => taken.push(message),
             }
+        }
+        // A message that a rail has dropped takes its uploads with it.
+        if skipped.is_none()
+            && let Some(received) = self.receive_files().await?
+        {
+            self.stage_received(received)?;
         }
         if taken.is_empty() {
             self.remember(STARTED, true.into());

@@ -13,7 +13,8 @@ use longrun_core::{
     JsonObject,
     agent::Pinned,
     budget::Budget,
-    id::{RunId, TenantId, ThreadId, UserId},
+    files::Manifest,
+    id::{Epoch, RunId, TenantId, ThreadId, UserId},
     limits,
     log::Event,
     message::{Message, Part},
@@ -24,7 +25,7 @@ use longrun_core::{
 use serde_json::Value;
 use tokio::sync::mpsc;
 
-use crate::rail::Rail;
+use crate::{files::Recorded, rail::Rail};
 
 /// Something that a model can call.
 #[async_trait]
@@ -40,6 +41,12 @@ pub trait Tool: Send + Sync {
     /// How long a call may take when the agent does not say.
     fn timeout(&self) -> Duration {
         Duration::from_secs(300)
+    }
+
+    /// Whether it works on the thread's files. Such calls are made one at a time, in the order they were asked.
+    #[doc(hidden)]
+    fn uses_files(&self) -> bool {
+        false
     }
 
     /// Makes one call. The engine cancels, and enforces the deadline, by dropping the future.
@@ -88,6 +95,9 @@ pub struct Invocation {
     /// Whether some of the arguments are the run's secrets.
     #[doc(hidden)]
     pub has_bound_secrets: bool,
+    /// Only for a tool that uses files.
+    #[doc(hidden)]
+    pub files: Option<Arc<Manifest>>,
     pub(crate) trace: Option<TraceContext>,
     pub(crate) emitter: Option<Emitter>,
 }
@@ -114,6 +124,12 @@ pub struct RunInfo {
     pub budget: Budget,
     #[doc(hidden)]
     pub tenant: TenantId,
+    /// Unlike its id, no other thread ever has this number.
+    #[doc(hidden)]
+    pub thread_key: i64,
+    /// Under which this worker holds it.
+    #[doc(hidden)]
+    pub epoch: Epoch,
     #[doc(hidden)]
     pub secrets: Secrets,
     /// Whether it was asked to compact.
@@ -130,6 +146,8 @@ pub struct ToolOutput {
     pub is_error: bool,
     /// Fields of the state to write through their reducers, in the commit that holds the result.
     pub writes: JsonObject,
+    #[doc(hidden)]
+    pub files: Option<Box<Recorded>>,
 }
 
 /// A call that got no answer.
@@ -156,6 +174,7 @@ impl Invocation {
             tools: Arc::default(),
             tools_digest: None,
             has_bound_secrets: false,
+            files: None,
             trace: None,
             emitter: None,
         }
@@ -219,6 +238,8 @@ impl RunInfo {
             parent: None,
             budget: Budget::default(),
             tenant: TenantId::default(),
+            thread_key: 0,
+            epoch: Epoch::default(),
             secrets: Secrets::default(),
             compact: false,
             trace: None,

@@ -4,6 +4,7 @@ use std::{collections::HashSet, future::pending, mem, sync::Arc};
 
 use futures::future::BoxFuture;
 use longrun_core::{
+    files::{Cause, FilesChanged, Manifest},
     id::{LetterNo, Seq},
     inbox::{Inbox, Letter},
     log::{self, Entry, Event, Fold, Scope},
@@ -13,10 +14,11 @@ use longrun_core::{
     time::Timestamp,
 };
 use parking_lot::Mutex;
-use tokio::time::Instant;
+use tokio::{sync::OwnedMutexGuard, time::Instant};
 
 use crate::{
     catalog::Observer,
+    files::Recorded,
     journal::{Draft, Halt, Journal, Next, Receipt},
     tool::RunInfo,
 };
@@ -29,11 +31,15 @@ pub(crate) struct Writer<'a> {
     run: Arc<RunInfo>,
     observers: &'a [Arc<Observer>],
     deadline: Option<Instant>,
-    desk: Mutex<Desk>,
+    desk: Arc<Mutex<Desk>>,
+    files: Arc<tokio::sync::Mutex<()>>,
     flight: tokio::sync::Mutex<Flight>,
     /// Held while the inbox is read, so that scopes who hear of a letter together read it once.
     reading: tokio::sync::Mutex<()>,
 }
+
+/// While this is held, no other call of the run has the thread's files.
+pub(crate) type FileTurn = OwnedMutexGuard<()>;
 
 struct Desk {
     /// Includes what is staged.
@@ -67,7 +73,8 @@ impl<'a> Writer<'a> {
             run,
             observers,
             deadline,
-            desk: Mutex::new(desk),
+            desk: Arc::new(Mutex::new(desk)),
+            files: <_>::default(),
             flight: <_>::default(),
             reading: <_>::default(),
         }
@@ -109,6 +116,20 @@ impl<'a> Writer<'a> {
         let entry = Entry { seq: desk.fold.seq.plus(1), at: Timestamp::now(), scope: scope.clone(), event };
         Arc::make_mut(&mut desk.fold).apply(&entry);
         desk.draft.entries.push(entry);
+    }
+
+    pub fn stage_files(&self, scope: &Scope, cause: Cause, Recorded { to, objects }: Recorded) {
+        self.stage(scope, Event::FilesChanged(Arc::new(FilesChanged { cause, to })));
+        self.desk.lock().draft.objects.extend(objects);
+    }
+
+    /// Waits for the files, and gives them as the call before has left them.
+    pub fn file_turn(&self) -> BoxFuture<'static, (FileTurn, Arc<Manifest>)> {
+        let (desk, files) = (Arc::clone(&self.desk), Arc::clone(&self.files));
+        Box::pin(async move {
+            let turn = files.lock_owned().await;
+            (turn, Arc::clone(&desk.lock().fold.files))
+        })
     }
 
     /// Counts toward the tenant's usage with the next commit.

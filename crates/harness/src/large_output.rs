@@ -87,7 +87,8 @@ impl Rail for Archive {
     async fn on(&self, moment: &Moment<'_>) -> Result<Decision, Failure> {
         let Subject::Result(call, result) = moment.subject else { return Ok(Decision::Proceed) };
         let text = content_text(&result.content);
-        if text.len() <= self.max_bytes || call.name == TOOL {
+        // A skill with its middle left out would be followed wrongly.
+        if text.len() <= self.max_bytes || call.name == TOOL || call.name == crate::skills::TOOL {
             return Ok(Decision::Proceed);
         }
         let (size, head) = (text.len(), text[..text.floor_char_boundary(self.max_bytes / 2)].to_owned());

@@ -13,7 +13,9 @@ mod fallback;
 mod guardrails;
 mod large_output;
 mod loop_detection;
+mod memory;
 mod output_schema;
+mod skills;
 mod subagents;
 mod task_loop;
 mod title;
@@ -37,10 +39,13 @@ use serde_json::{Value, json};
 pub use self::{
     evolution::{SEQUENCES, Sequence, Sequences},
     large_output::{BLOBS, Outputs},
+    memory::{MEMORIES, Memories, Remembering},
+    skills::{SkillFiles, Skills},
 };
 
 /// The tools that these plugins add, which an agent may list to give them a policy.
-pub const TOOLS: [&str; 4] = [subagents::TOOL, todos::TOOL, tool_search::TOOL, large_output::TOOL];
+pub const TOOLS: [&str; 5] =
+    [skills::TOOL, subagents::TOOL, todos::TOOL, tool_search::TOOL, large_output::TOOL];
 
 /// Users' rails are at 0. These come before them if they shape a request, and after them if they must see
 /// what the others have made of it.

@@ -31,6 +31,9 @@ pub fn mount(kit: &mut Kit, program: &Program) -> Result<(), String> {
             let _ = write!(description, " Its prompt is JSON that meets this schema: {schema}");
         }
     }
+    if limits.share_files {
+        description += "\nIt works on a copy of your files, and you get its changes if it succeeds.";
+    }
     let names: Vec<_> = agents.iter().map(|(pinned, _)| pinned.name.as_str()).collect();
     let properties = json!({ "agent": { "type": "string", "enum": names }, "prompt": { "type": "string", "minLength": 1 } });
     kit.add_delegate(
@@ -48,6 +51,10 @@ struct Dispatcher {
 impl Delegate for Dispatcher {
     fn at_once(&self) -> usize {
         self.limits.max_parallel as usize
+    }
+
+    fn shares_files(&self) -> bool {
+        self.limits.share_files
     }
 
     fn plan(&self, delegation: Delegation<'_>) -> Result<Child, String> {
@@ -71,6 +78,7 @@ impl Dispatcher {
         let child = RunSpec {
             context: spec.context.clone(),
             pins: spec.pins.clone(),
+            skills: spec.skills.clone(),
             timeout: agent.definition.timeout,
             lineage: Some(self.lineage(delegation)?),
             ..RunSpec::new(input)

@@ -1,5 +1,7 @@
 //! Taking in a thread that another database exported.
 
+use std::collections::BTreeSet;
+
 use longrun_core::{
     archive,
     id::{RunId, TenantId, ThreadId},
@@ -10,7 +12,9 @@ use longrun_core::{
 use crate::{
     Keeper, NewThread, Store, StoreError, ThreadKey,
     db::{Connection, sql},
-    holdings, outcomes, prompts,
+    holdings,
+    objects::{self, Grip},
+    outcomes, prompts,
     tags::{self, Owner},
     threads,
 };
@@ -72,9 +76,8 @@ async fn insert(
     for guest in &guests {
         holdings::add(tx, key, holdings::GUEST, guest.as_str()).await?;
     }
-    for hash in hashes {
-        holdings::hold_object(tx, tenant, key, hash).await?;
-    }
+    let hashes = BTreeSet::from_iter(hashes.iter().map(String::as_str));
+    objects::hold(tx, tenant, key, Vec::from_iter(hashes), Grip::Firm).await?;
     Ok(Imported::Done)
 }
 

@@ -24,6 +24,7 @@ mod claims;
 mod commit;
 mod db;
 mod error;
+mod extractions;
 mod family;
 mod holdings;
 mod holdups;
@@ -31,7 +32,9 @@ mod inbox;
 mod keys;
 mod leases;
 mod log;
+mod memories;
 mod migrate;
+mod objects;
 mod occurrences;
 mod outbox;
 mod outcomes;
@@ -45,6 +48,7 @@ mod schedules;
 mod secrets;
 mod sequences;
 mod signing;
+mod skills;
 mod tags;
 mod threads;
 mod timers;
@@ -68,12 +72,14 @@ pub use self::{
     claims::{Blocker, Claim, Claimed, Claims, SUSPECT_AFTER},
     commit::{Commit, Landed, Then, Verdict},
     error::StoreError,
-    holdings::{Keeper, StoredObject},
+    holdings::Keeper,
     holdups::Holdup,
     inbox::{Sent, StoredRequest},
     keys::KeyRecord,
     leases::{Lease, LeaseTerms, Orders, Renewal},
     log::Loaded,
+    objects::StoredObject,
+    memories::{Found, MemoryCall, MemorySearch, NamespaceFilter},
     occurrences::{Fired, Firing, Occurrence, Occurring},
     outbox::{Attempted, Delivery, DeliveryFilter, DeliveryStatus},
     recovery::{CRASH_LOOP_AFTER, Reaper, Requeued},
@@ -82,6 +88,7 @@ pub use self::{
     schedules::{Due, ScheduleChange, ScheduleFilter, ScheduleRecord},
     sequences::Sequence,
     signing::SigningSecret,
+    skills::SkillVersion,
     threads::{Appended, NewThread, ThreadFilter, ThreadKey, ThreadRecord},
     usage::{Charge, UsageQuery, UsageRow},
     workers::WorkerRecord,

@@ -14,13 +14,14 @@ use crate::{StoreError, db::Row};
 
 /// `ending` is the run's last commit.
 pub(crate) fn encode(outcome: &Outcome, ending: &[Entry]) -> Bytes {
-    let Outcome { stop, output, usage, steps } = outcome;
+    let Outcome { stop, output, usage, steps, files } = outcome;
     if stop.reason.status() == Status::Succeeded && last_reply(ending) == Some(output.as_str()) {
         return codec::encode(&Outcome {
             stop: stop.clone(),
             output: String::new(),
             usage: *usage,
             steps: *steps,
+            files: files.clone(),
         });
     }
     codec::encode(outcome)

@@ -13,6 +13,9 @@ use crate::{
 /// Threads in one transaction, not counting their children.
 pub(crate) const BATCH: usize = 64;
 
+pub(crate) const LOCK_THREADS: &str =
+    "SELECT key FROM threads WHERE key IN (SELECT key FROM {rows}) ORDER BY key FOR UPDATE";
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Deleted {
     Done,
@@ -119,14 +122,13 @@ pub(crate) async fn remove(tx: &mut Connection, roots: Vec<ThreadKey>) -> Result
     let children = "
         SELECT DISTINCT i.root, child.thread AS key
         FROM {rows} JOIN runs r ON r.thread = i.key JOIN runs child ON child.parent = r.id";
-    let lock = "SELECT key FROM threads WHERE key IN (SELECT key FROM {rows}) ORDER BY key FOR UPDATE";
     let mut level: Vec<_> = roots.into_iter().map(|root| (root, root)).collect();
     let (mut families, mut busy) =
         (HashSet::<(ThreadKey, ThreadKey)>::from_iter(level.clone()), HashMap::new());
     while !level.is_empty() {
         let (roots, keys): (Vec<_>, Vec<_>) = level.drain(..).unzip();
         let threads = [("root", roots.into()), ("key", keys.into())];
-        tx.over(sql(lock), &threads).await?;
+        tx.over(sql(LOCK_THREADS), &threads).await?;
         for row in tx.over(sql(unfinished), &threads).await? {
             if let Some(run) = row.get("id")? {
                 busy.entry(ThreadKey(row.get("root")?)).or_insert(RunId(run));

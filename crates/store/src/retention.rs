@@ -170,7 +170,7 @@ impl Store {
     }
 
     /// Reads first, since on SQLite even a write that finds nothing holds up the others.
-    async fn trim(
+    pub(crate) async fn trim(
         &self,
         delete: &'static str,
         old: &'static str,

@@ -13,7 +13,9 @@ mod extension;
 mod flight;
 mod listing;
 mod mcp;
+mod web;
 
 pub use builtin::builtins;
 pub use extension::{Extension, ExtensionSettings};
 pub use mcp::{McpServer, McpSettings};
+pub use web::{WebFetch, WebFetchSettings};

@@ -72,6 +72,7 @@ fn kind(event: Event) -> Kind {
         Event::ToolFinished(result) => {
             Kind::ToolFinished(event::ToolFinished { message: Some(owned_message(Message::Tool(result))) })
         }
+        Event::FilesChanged(changed) => Kind::FilesChanged(crate::file::changed(&changed)),
         Event::RequestOpened(request) => Kind::RequestOpened(write::request(None, &request)),
         Event::RequestAnswered { request, answer: given } => Kind::RequestAnswered(event::RequestAnswered {
             request_id: request.to_string(),

@@ -3,5 +3,6 @@
 //! Internal: this crate has no stable API. `read` checks what comes in; `write` and `event` cannot fail.
 
 pub mod event;
+pub mod file;
 pub mod read;
 pub mod write;

@@ -1,21 +1,12 @@
 //! Posting a notice, signed by the scheme of Standard Webhooks.
 
-use std::{
-    error::Error,
-    fmt,
-    net::SocketAddr,
-    sync::{Arc, OnceLock},
-    time::Duration,
-};
+use std::time::Duration;
 
 use base64::{Engine, prelude::BASE64_STANDARD};
 use hmac::{Hmac, Mac};
 use longrun_core::{hosts::HostRules, time::Timestamp};
-use reqwest::{
-    Client, Response, StatusCode,
-    dns::{Addrs, Name, Resolve, Resolving},
-    header, redirect,
-};
+use longrun_egress::{Egress, Unanswered};
+use reqwest::{Response, StatusCode, header};
 use sha2::Sha256;
 use url::Url;
 
@@ -34,18 +25,7 @@ pub(super) struct Setback {
 
 pub(super) struct Key(Hmac<Sha256>);
 
-pub(super) struct Poster {
-    guard: Option<Arc<HostRules>>,
-    timeout: Duration,
-    /// For plain HTTP and for TLS, so that only the second needs the system's certificates.
-    clients: [OnceLock<Result<Client, String>>; 2],
-}
-
-/// Gives a connection only those of a name's addresses that it may dial, so there is no second lookup to fool.
-struct Guard(Arc<HostRules>);
-
-#[derive(Debug)]
-struct Barred;
+pub(super) struct Poster(Egress);
 
 impl Setback {
     pub fn lasting(error: impl Into<String>) -> Self {
@@ -56,6 +36,12 @@ impl Setback {
 impl From<String> for Setback {
     fn from(error: String) -> Self {
         Self { error, lasting: false, retry_after: Duration::ZERO }
+    }
+}
+
+impl From<Unanswered> for Setback {
+    fn from(cause: Unanswered) -> Self {
+        Self { lasting: matches!(cause, Unanswered::Barred), ..cause.to_string().into() }
     }
 }
 
@@ -82,12 +68,11 @@ impl Key {
 impl Poster {
     /// An address in a URL is not looked up, so `guard` must have checked the URL too.
     pub fn new(guard: Option<HostRules>, timeout: Duration) -> Self {
-        Self { guard: guard.map(Arc::new), timeout, clients: <_>::default() }
+        Self(Egress::new(guard, timeout))
     }
 
     pub async fn post(&self, url: Url, keys: &[Key], notice: &Notice) -> Result<(), Setback> {
-        let tls = url.scheme() == "https";
-        let client = self.clients[usize::from(tls)].get_or_init(|| self.client(tls)).clone()?;
+        let client = self.0.client_for(&url)?;
         let time = Timestamp::now().0 / 1000;
         let request = client
             .post(url)
@@ -99,7 +84,7 @@ impl Poster {
                 keys.iter().map(|key| key.sign(notice, time)).collect::<Vec<_>>().join(" "),
             );
         let mut response =
-            request.body(notice.body.clone()).send().await.map_err(|error| self.explain(&error))?;
+            request.body(notice.body.clone()).send().await.map_err(|error| self.0.explain(&error))?;
         let (outcome, mut read) = (judge(&response), 0);
         while read < ANSWER_BYTES
             && let Ok(Ok(Some(chunk))) =
@@ -108,34 +93,6 @@ impl Poster {
             read += chunk.len();
         }
         outcome
-    }
-
-    fn client(&self, tls: bool) -> Result<Client, String> {
-        let mut builder = Client::builder()
-            .user_agent(concat!("longrun/", env!("CARGO_PKG_VERSION")))
-            .redirect(redirect::Policy::none())
-            .pool_idle_timeout(Duration::from_secs(20))
-            .timeout(self.timeout);
-        if !tls {
-            builder = builder.tls_certs_only([]);
-        }
-        if let Some(rules) = &self.guard {
-            // A proxy would do its own lookup.
-            builder = builder.no_proxy().dns_resolver(Guard(Arc::clone(rules)));
-        }
-        builder.build().map_err(|_| {
-            "TLS cannot be set up; install the system's CA certificates or set SSL_CERT_FILE".into()
-        })
-    }
-
-    fn explain(&self, error: &reqwest::Error) -> Setback {
-        let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last();
-        match cause {
-            Some(cause) if cause.is::<Barred>() => Setback::lasting(cause.to_string()),
-            _ if error.is_timeout() => format!("no answer came within {:?}", self.timeout).into(),
-            Some(cause) => format!("it cannot be reached: {cause}").into(),
-            None => "it cannot be reached".to_owned().into(),
-        }
     }
 }
 
@@ -157,22 +114,3 @@ fn retry_after(response: &Response) -> Option<Duration> {
         Some(Timestamp(date.as_millisecond()).since(Timestamp::now()))
     })
 }
-
-impl Resolve for Guard {
-    fn resolve(&self, name: Name) -> Resolving {
-        let rules = Arc::clone(&self.0);
-        Box::pin(async move {
-            let found = tokio::net::lookup_host((name.as_str(), 0)).await?;
-            let allowed: Vec<SocketAddr> = found.filter(|address| rules.may_dial(address.ip())).collect();
-            if allowed.is_empty() { Err(Barred.into()) } else { Ok(Box::new(allowed.into_iter()) as Addrs) }
-        })
-    }
-}
-
-impl fmt::Display for Barred {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str("its host has no public address; the operator lists others under `allow_networks`")
-    }
-}
-
-impl Error for Barred {}

@@ -52,7 +52,7 @@ pub fn run(run: &Run) -> String {
         ("why", run.holdup.clone().unwrap_or_default().detail),
         ("agent", format!("{}@{}", run.agent, run.agent_version)),
         ("thread", run.thread_id.clone()),
-        ("parent", run.parent_run_id.clone()),
+        (if run.extraction { "extracts" } else { "parent" }, run.parent_run_id.clone()),
         ("retry of", run.retry_of_run_id.clone()),
         ("trace", run.trace_id.clone()),
         ("queue", run.queue.clone()),

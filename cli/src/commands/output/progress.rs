@@ -2,9 +2,9 @@
 
 use std::collections::HashMap;
 
-use longrun_proto::v1::{MessageSource, RequestKind, ToolCall, event::Kind};
+use longrun_proto::{json, v1::{MessageSource, RequestKind, ToolCall, event::{Custom, Kind}}};
 
-use super::{clean::brief, describe, transcript};
+use super::{clean::{self, brief}, describe, transcript};
 
 pub const DIM: &str = "2";
 pub const YELLOW: &str = "33";
@@ -40,6 +40,9 @@ impl Progress {
                 let (style, verdict) = if result.is_error { (RED, " failed") } else { (DIM, "") };
                 lines.push((style, format!("← {tool}{verdict}: {}", brief(&transcript::content(&result)))));
             }
+            Kind::Custom(custom) if custom.name == "output" && let Some(text) = output(custom) => {
+                lines.extend(text.lines().map(|line| (DIM, format!("  {}", clean::line(line)))));
+            }
             kind => lines.extend(aside(kind).map(|(style, text)| (style, format!("[{text}]")))),
         }
         lines
@@ -52,6 +55,11 @@ impl Progress {
         self.tools.insert((who.into(), call.id.clone()), call.name.clone());
         (CYAN, format!("→ {} {}", call.name, brief(&call.arguments)))
     }
+}
+
+/// What a command has written lately.
+fn output(custom: &Custom) -> Option<String> {
+    Some(json::from_value(custom.data.clone()?).ok()?.get("text")?.as_str()?.to_owned())
 }
 
 fn aside(kind: &Kind) -> Option<Line> {
@@ -73,6 +81,7 @@ fn aside(kind: &Kind) -> Option<Line> {
             (DIM, format!("sleeping until {}", describe::time(request.expire_time)))
         }
         Kind::Compacted(compacted) => (DIM, format!("compacted {} messages", compacted.replaced)),
+        Kind::FilesChanged(changed) => (DIM, format!("files: {}", transcript::files(changed))),
         Kind::Custom(custom) => (DIM, format!("{} {}", custom.name, transcript::value(&custom.data))),
         _ => return None,
     })

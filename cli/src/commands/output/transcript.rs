@@ -2,7 +2,7 @@
 
 use longrun_proto::v1::{
     Answer, Event, GetThreadStateResponse, Message, MessageSource, Role, answer,
-    event::{Kind, Write},
+    event::{FilesChanged, Kind, Write},
     image,
     list_messages_response::Item,
     part,
@@ -119,6 +119,7 @@ pub fn event(event: &Event) -> String {
         Some(Kind::SuperStepEnded(_)) => ("super_step_ended", String::new()),
         Some(Kind::NodeStarted(_)) => ("node_started", String::new()),
         Some(Kind::NodeFinished(it)) => ("node_finished", writes(&it.writes)),
+        Some(Kind::FilesChanged(it)) => ("files_changed", files(it)),
         None => ("unknown", "written by a later release".into()),
     };
     let scope = if event.scope.is_empty() { String::new() } else { format!("[{}] ", event.scope) };
@@ -128,6 +129,13 @@ pub fn event(event: &Event) -> String {
 pub(super) fn value(value: &Option<Value>) -> String {
     let json = value.clone().and_then(|value| json::from_value(value).ok());
     brief(&json.unwrap_or_default().to_string())
+}
+
+pub(super) fn files(changed: &FilesChanged) -> String {
+    let written = changed.written.iter().map(|file| file.path.clone());
+    let removed = changed.removed.iter().map(|path| format!("{path} (removed)"));
+    let more = changed.incomplete.then(|| "more than are listed".to_owned());
+    brief(&written.chain(removed).chain(more).collect::<Vec<_>>().join(", "))
 }
 
 fn writes(writes: &[Write]) -> String {

@@ -3,7 +3,7 @@ use std::{collections::HashSet, time::Duration};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
-use super::{AgentRef, Plugins, Profile, ToolEntry};
+use super::{AgentRef, Plugins, Profile, Sandbox, ToolEntry};
 use crate::{
     JsonObject,
     access::Approver,
@@ -31,9 +31,14 @@ pub struct Definition {
     pub instructions: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub tools: Vec<ToolEntry>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sandbox: Sandbox,
     /// The applied agents that the tool `task` may start.
     #[serde(default, skip_serializing_if = "is_default")]
     pub subagents: Vec<String>,
+    /// The applied skills that it may load: `name`, `name@3` or `*`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub skills: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub profile: Profile,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -104,7 +109,9 @@ impl Definition {
             model: String::new(),
             instructions: String::new(),
             tools: Vec::new(),
+            sandbox: Sandbox::default(),
             subagents: Vec::new(),
+            skills: Vec::new(),
             profile: Profile::default(),
             plugins: Plugins::default(),
             rails: Vec::new(),
@@ -133,12 +140,15 @@ impl Definition {
         }
         self.state.check()?;
         self.budget.check()?;
+        self.sandbox.check(&self.tools)?;
         self.check_names()?;
+        crate::skill::check_listed(&self.skills)?;
         if self.graph.is_some() {
             let for_nodes = [
                 ("instructions", !self.instructions.is_empty()),
                 ("tools", !self.tools.is_empty()),
                 ("subagents", !self.subagents.is_empty()),
+                ("skills", !self.skills.is_empty()),
                 ("dynamic_graph_enabled", self.dynamic_graph_enabled),
             ];
             if let Some((key, _)) = for_nodes.into_iter().find(|(_, set)| *set) {

@@ -5,6 +5,7 @@ mod extend;
 mod guardrails;
 pub mod plugins;
 mod reference;
+mod sandbox;
 mod setup;
 mod tools;
 
@@ -16,6 +17,7 @@ pub use self::{
     guardrails::{Action, Guard, Guardrails},
     plugins::{Abilities, Plugins, Profile},
     reference::{AgentRef, Pinned, Selector},
+    sandbox::{Preset, Sandbox},
     setup::Setup,
     tools::{Approval, ClientTool, OnUnknownOutcome, ToolEntry, ToolName, model_name},
 };
@@ -36,6 +38,8 @@ use crate::{
 pub struct Agent {
     pub definition: Definition,
     pub role: Role,
+    /// Those that it lists, and those of its sandbox's preset.
+    pub tools: Vec<ToolEntry>,
     pub abilities: Abilities,
     pub graph: Option<Graph>,
     pub guard: Option<Guard>,
@@ -60,6 +64,15 @@ impl Agent {
         limits::check_bytes("definition", limits::json_bytes(&definition), limits::AGENT_BYTES)?;
         if definition.model.is_empty() && definition.graph.is_none() {
             return Err(Invalid::new("model", "is missing; add it"));
+        }
+        if let Some(plugins::Switch::On(plugins::Memory { extract: true, model: None, .. })) =
+            definition.plugins.memory
+            && definition.model.is_empty()
+        {
+            return Err(Invalid::new(
+                "plugins.memory.model",
+                "is missing, and the graph has no model; add one",
+            ));
         }
         Self::compile(definition, Role::Speaker, &Vocabulary::of_run(), 0)
     }
@@ -86,7 +99,8 @@ impl Agent {
         let guard = abilities.guardrails.as_ref().map(Guard::compile).transpose()?;
         if definition.graph.is_some() {
             // The rest are for its nodes.
-            abilities = Abilities { title: abilities.title, ..Abilities::default() };
+            abilities =
+                Abilities { title: abilities.title, memory: abilities.memory, ..Abilities::default() };
         }
         let schema = |key, schema: &Option<_>| {
             schema.as_ref().map(Schema::compile).transpose().map_err(|problem| Invalid::new(key, problem))
@@ -101,6 +115,7 @@ impl Agent {
                 .as_ref()
                 .map(|graph| Graph::compile(graph, &definition, depth))
                 .transpose()?,
+            tools: definition.sandbox.equip(&definition.tools, role == Role::Speaker && definition.graph.is_none()),
             guard,
             abilities,
             role,
@@ -131,6 +146,11 @@ impl Agent {
             );
         }
         names
+    }
+
+    /// The skills that it or any of its nodes lists, as they are written.
+    pub fn skills(&self) -> BTreeSet<&str> {
+        self.parts().into_iter().flat_map(|(_, part)| &part.definition.skills).map(String::as_str).collect()
     }
 
     /// Refuses a run that this agent could not start.
@@ -176,6 +196,10 @@ impl Agent {
             }
         }
         Ok(())
+    }
+
+    pub fn uses_sandbox(&self) -> bool {
+        self.role != Role::Node && self.tools.iter().any(Sandbox::provides)
     }
 
     /// Even a profile that does not compact by itself does so when asked.

@@ -5,7 +5,7 @@ use std::{fmt, marker::PhantomData, time::Duration};
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use super::{Guardrails, definition::check_model};
-use crate::{invalid::Invalid, is_default, limits};
+use crate::{invalid::Invalid, is_default, limits, memory::Namespace};
 
 /// A named set of plugins.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -68,6 +68,7 @@ plugins! {
     loop_detection: LoopDetection, in [Profile::Deep];
     title: Title, in [Profile::Deep];
     evolution: Evolution, in [Profile::React, Profile::Deep];
+    memory: Memory, in [];
     fallback: Fallback, in [];
     guardrails: Guardrails, in [];
 }
@@ -109,6 +110,8 @@ settings! {
         max_depth: u32 = 3,
         max_children: u32 = 32,
         max_parallel: u32 = 8,
+        /// Whether a child begins with this thread's files, and hands its changes back.
+        share_files: bool = false,
     }
     Compaction {
         /// In tokens. By default the operator's figure for the model.
@@ -134,6 +137,18 @@ settings! {
         stop_after: usize = 5,
     }
     Title {
+        #[serde(skip_serializing_if = "is_default")]
+        model: Option<String> = None,
+    }
+    Memory {
+        namespace: Namespace = Namespace::usual(),
+        /// Whether the agent gets all three tools, or only those that it lists.
+        tools: bool = true,
+        /// Items that a run starts with for matching its input, and for being the latest.
+        recall: usize = 5,
+        recent: usize = 0,
+        extract: bool = false,
+        /// The one that extracts.
         #[serde(skip_serializing_if = "is_default")]
         model: Option<String> = None,
     }
@@ -185,6 +200,12 @@ impl Abilities {
         if let Some(it) = &self.loop_detection {
             within("loop_detection.stop_after", it.stop_after as f64, 2.0, 20.0)?;
             within("loop_detection.warn_after", it.warn_after as f64, 2.0, 20.0)?;
+        }
+        if let Some(it) = &self.memory {
+            it.namespace.check_whole(&at("memory.namespace"))?;
+            within("memory.recall", it.recall as f64, 0.0, limits::RECALLED as f64)?;
+            within("memory.recent", it.recent as f64, 0.0, limits::RECALLED as f64)?;
+            model("memory.model", it.model.as_ref())?;
         }
         if let Some(it) = &self.evolution {
             within("evolution.hints", it.hints as f64, 1.0, 20.0)?;

@@ -152,6 +152,7 @@ impl Work {
         let inline = |definition, role| Agent::compile(definition, role, vocabulary, depth + 1).map(Arc::new);
         let caller = |key: &str, tool, role| {
             let mut definition = Definition { tools: vec![tool], ..bare(node, owner) };
+            definition.plugins.memory.clone_from(&owner.plugins.memory);
             // Asking a person is the graph's own doing, and no call for guardrails to judge.
             definition.plugins.guardrails.take_if(|_| node.kind == NodeKind::Human);
             inline(definition, role).map_err(|invalid| {
@@ -239,6 +240,7 @@ fn bare(node: &NodeDefinition, owner: &Definition) -> Definition {
         model_retries: owner.model_retries,
         output_schema: node.output_schema.clone(),
         state: owner.state.clone(),
+        sandbox: owner.sandbox.clone(),
         rails: owner.rails.clone(),
         approvers: owner.approvers.clone(),
         plugins: Plugins { guardrails, fallback, ..Plugins::default() },
@@ -254,6 +256,7 @@ fn speaker(node: &NodeDefinition, owner: &Definition) -> Result<Definition, Inva
         NodeKind::Agent => Definition {
             tools: node.tools.clone(),
             subagents: node.subagents.clone(),
+            skills: node.skills.clone(),
             profile,
             plugins,
             ..definition
@@ -262,7 +265,7 @@ fn speaker(node: &NodeDefinition, owner: &Definition) -> Result<Definition, Inva
             let graph = Some((**required("graph", &node.graph)?).clone());
             Definition { graph, state: node.state.clone(), profile, plugins, ..definition }
         }
-        _ => definition,
+        _ => Definition { sandbox: <_>::default(), ..definition },
     })
 }
 

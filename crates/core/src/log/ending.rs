@@ -4,6 +4,7 @@ use std::sync::Arc;
 
 use super::{Call, Entry, Event, Fold, Phase, Scope, Source, rewind};
 use crate::{
+    files::HandBack,
     id::{RunId, Seq},
     inbox::Inbox,
     message::{ToolResult, Usage},
@@ -76,12 +77,15 @@ pub fn end(run: RunId, fold: &Fold, inbox: &Inbox, stop: Stop, own: &[Entry], no
     let mut usage = progress.map_or(Usage::default(), |run| run.usage);
     let children = fold.open_calls().filter_map(|(_, call)| returned(call.request()?.id, inbox));
     children.for_each(|child| usage += child.usage);
+    let given = progress.and_then(|run| run.given.clone()).filter(|given| given.revision != fold.files.revision);
+    let files = given.filter(|_| stop.reason.status() == Status::Succeeded);
     Ending {
         entries,
         outcome: Outcome {
             output: if keeps_all { fold.root.turn.output.clone() } else { String::new() },
             usage,
             steps: progress.map_or(0, |run| run.steps),
+            files: files.map(|given| HandBack { given, left: Arc::clone(&fold.files) }),
             stop,
         },
     }

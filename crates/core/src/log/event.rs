@@ -7,6 +7,7 @@ use super::{Scope, Walk};
 use crate::{
     JsonObject,
     agent::Pinned,
+    files::FilesChanged,
     id::{Attempt, Epoch, RunId, Seq, ThreadId},
     is_default,
     message::{Assistant, Finish, Message, ToolCall, ToolResult, Usage},
@@ -87,6 +88,8 @@ pub enum Event {
         idempotent: bool,
     },
     ToolFinished(ToolResult),
+    /// The files are the thread's, whatever the scope.
+    FilesChanged(Arc<FilesChanged>),
     RequestOpened(Request),
     RequestAnswered {
         request: Seq,

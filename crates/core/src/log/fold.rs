@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Call, Entry, Event, Scope, Source, Strand, rewind::live};
 use crate::{
+    files::{Cause, Manifest},
     id::{RunId, Seq},
     message::Usage,
     request::{Answer, Request},
@@ -25,6 +26,7 @@ pub struct Fold {
     pub root: Strand,
     /// The other scopes, each until what it lies in has taken its result.
     pub nodes: BTreeMap<Scope, Strand>,
+    pub files: Arc<Manifest>,
 }
 
 /// Counted over all the scopes of a run.
@@ -38,6 +40,8 @@ pub struct RunProgress {
     pub usage: Usage,
     pub nodes: u32,
     pub children: u32,
+    /// The files that it has from its parent.
+    pub given: Option<Arc<Manifest>>,
 }
 
 /// The tail rewinds to before the snapshot.
@@ -79,6 +83,12 @@ impl Fold {
             Event::NodeFinished(_) => self.forget(&scope.child("")),
             Event::ModelReplied(_) if !self.nodes.is_empty() => self.forget(&scope.aside("")),
             Event::SuperStepEnded => self.merge(scope),
+            Event::FilesChanged(changed) => {
+                Arc::make_mut(&mut self.files).apply(changed);
+                if let (Cause::Parent, Some(run)) = (&changed.cause, &mut self.run) {
+                    run.given = Some(Arc::clone(&self.files));
+                }
+            }
             _ => {}
         }
         self.strand_mut(scope).apply(entry);
@@ -97,6 +107,7 @@ impl Fold {
                     usage,
                     nodes: 0,
                     children: 0,
+                    given: None,
                 });
             }
             (Event::RunEnded { .. } | Event::Forked { .. } | Event::Rewound { .. }, run) => *run = None,

@@ -165,6 +165,7 @@ impl Strand {
             | Event::RunSuspended
             | Event::NodeStarted { .. }
             | Event::Custom { .. }
+            | Event::FilesChanged(_)
             | Event::Rewound { .. }
             | Event::Forked { .. } => {}
         }

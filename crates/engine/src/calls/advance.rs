@@ -25,7 +25,7 @@ use crate::{
     kit::{Child, Delegate, Delegation},
     rail::{Matter, Point, Ruling},
     tool::{Emitter, Invocation, ToolOutput},
-    toolbox::Toolbox,
+    toolbox::{Executor, Toolbox},
 };
 
 /// Calls of one step that are in flight at once.
@@ -61,6 +61,7 @@ impl Execution<'_> {
                     flight.held_back = true;
                     continue;
                 }
+                Action::Send { .. } | Action::Delegate { .. } if self.waits_for_files(index, toolbox) => continue,
                 Action::Send { .. }
                     if flight.setbacks.contains_key(&index) && !flight.rested.contains(&index) =>
                 {
@@ -85,8 +86,13 @@ impl Execution<'_> {
                         Phase::Answered(_, Answer::Result { .. } | Answer::Returned(_))
                     ) =>
                 {
-                    self.finish_call(&call, ToolOutput { content, is_error, ..ToolOutput::default() })
-                        .await?;
+                    let answer = ToolOutput { content, is_error, ..ToolOutput::default() };
+                    match &call.phase {
+                        Phase::Answered(_, Answer::Returned(child)) if let Some(files) = &child.files => {
+                            flight.take_back(self.run, index, files.clone(), answer);
+                        }
+                        _ => drop(self.finish_call(&call, answer).await?),
+                    }
                 }
                 Action::Finish(result) => self.stage(call.finish(result)),
                 Action::Ask { kind, arguments, within, reason } => {
@@ -130,6 +136,16 @@ impl Execution<'_> {
             call
         };
         Ok(outgoing.into_iter().map(stage).collect())
+    }
+
+    /// Whether a call must see the files as an earlier one of its step will leave them. Children start together.
+    fn waits_for_files(&self, index: usize, toolbox: &Toolbox) -> bool {
+        let user = |call: &Call| toolbox.get(&call.asked.name).map(|it| &it.executor).filter(|it| it.uses_files());
+        self.look(|strand| {
+            let Some(own) = strand.calls().get(index).and_then(user) else { return false };
+            let mut earlier = strand.calls().iter().take(index).filter(|call| !call.is_finished()).filter_map(user);
+            earlier.any(|other| !matches!((own, other), (Executor::Child(_), Executor::Child(_))))
+        })
     }
 
     /// `tool` is its name in the agent's file.
@@ -278,6 +294,7 @@ impl Execution<'_> {
         entry.insert("status".into(), "running".into());
         writer.stage(&Scope::ROOT, Event::delegation(id, entry.into()));
         let request = self.request(RequestKind::Child, &call.asked.id, &call.asked.name, to_json(arguments));
+        spec.given = delegate.shares_files().then(|| Arc::clone(&self.fold().files));
         spec.timeout = timeout.or(spec.timeout);
         let spawn = Spawn { id, request: request.id, agent, spec };
         writer.stage_request(

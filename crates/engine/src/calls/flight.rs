@@ -2,7 +2,9 @@
 
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
+use futures::future::OptionFuture;
 use longrun_core::{
+    files::HandBack,
     log::{Event, Scope},
     message::ToolCall,
 };
@@ -11,8 +13,10 @@ use tracing::Instrument;
 
 use super::{decide::Setback, strike::strike};
 use crate::{
-    journal::Journal,
+    files::take_back,
+    run::Run,
     tool::{Invocation, Tool, ToolError, ToolOutput},
+    writer::{FileTurn, Writer},
 };
 
 /// A call whose intent is staged.
@@ -26,8 +30,8 @@ pub(super) struct Outgoing {
     pub timeout: Duration,
 }
 
-/// A call and its outcome, of which there is none after a rest.
-pub(super) type Returned = (usize, Option<Result<ToolOutput, ToolError>>);
+/// A call, its outcome, of which there is none after a rest, and its turn at the files, to end once that is staged.
+pub(super) type Returned = (usize, Option<Result<ToolOutput, ToolError>>, Option<FileTurn>);
 
 pub(super) struct Flight {
     /// Tasks of their own, so that calls go on while a commit waits for the database.
@@ -67,16 +71,30 @@ impl Flight {
         self.rested.push(index);
         self.tasks.spawn(async move {
             tokio::time::sleep(pause).await;
-            (index, None)
+            (index, None, None)
         });
+    }
+
+    /// Merges a child's files, and returns its answer with that change.
+    pub fn take_back(&mut self, run: &Run<'_>, index: usize, returned: HandBack, answer: ToolOutput) {
+        let (turn, store, info) = (run.writer.file_turn(), run.catalog.files.clone(), Arc::clone(&run.info));
+        self.sent.push(index);
+        let merge = async move {
+            let (turn, present) = turn.await;
+            (index, Some(Ok(take_back(store.as_deref(), &info, &present, &returned, answer).await)), Some(turn))
+        };
+        self.tasks.spawn(merge.in_current_span());
     }
 
     pub fn send(
         &mut self,
-        journal: Arc<dyn Journal>,
+        writer: &Writer<'_>,
         Outgoing { index, name, asked, tool, mut invocation, timeout }: Outgoing,
     ) {
+        let (journal, turn) = (Arc::clone(&writer.journal), tool.uses_files().then(|| writer.file_turn()));
         let call = async move {
+            let (turn, files) = OptionFuture::from(turn).await.unzip();
+            invocation.files = files;
             journal.leased().await;
             let witness = journal.witness_tool(&Scope(invocation.scope.clone()), &name, &asked);
             (invocation.timeout, invocation.trace) = (timeout, witness.context());
@@ -92,7 +110,7 @@ impl Flight {
                 strike(&run.secrets, &mut outcome);
             }
             witness.ended(&outcome);
-            (index, Some(outcome))
+            (index, Some(outcome), turn)
         };
         self.tasks.spawn(call.in_current_span());
     }

@@ -5,9 +5,8 @@ mod decide;
 mod flight;
 mod strike;
 
-use std::sync::Arc;
-
 use longrun_core::{
+    files::Cause,
     limits,
     log::{Call, Event, Phase, Scope},
     message::{ToolResult, content_bytes},
@@ -54,7 +53,7 @@ impl Execution<'_> {
             if writer.stop().is_some() {
                 continue;
             }
-            outgoing.into_iter().for_each(|call| flight.send(Arc::clone(&writer.journal), call));
+            outgoing.into_iter().for_each(|call| flight.send(writer, call));
             tokio::select! {
                 Some(returned) = flight.tasks.join_next() => self.take_result(returned, &mut flight).await?,
                 Some(event) = flight.events.recv() => self.stage(*event),
@@ -86,7 +85,7 @@ impl Execution<'_> {
         joined: Result<Returned, JoinError>,
         flight: &mut Flight,
     ) -> Result<(), Exit> {
-        let (index, returned) = joined.map_err(|error| {
+        let (index, returned, _turn) = joined.map_err(|error| {
             let mut detail = format!("a tool panicked: {error}");
             self.run.info.secrets.strike(&mut detail);
             Halt::Broken(detail)
@@ -127,7 +126,7 @@ impl Execution<'_> {
     async fn finish_call(
         &self,
         call: &Call,
-        ToolOutput { content, is_error, writes }: ToolOutput,
+        ToolOutput { content, is_error, writes, files }: ToolOutput,
     ) -> Result<Ruling, Exit> {
         let id = &call.asked.id;
         let fit = |result: ToolResult| match limits::check_bytes(
@@ -150,6 +149,9 @@ impl Execution<'_> {
             }
             _ => self.write(writes).err().map(|problem| format!("The call was made, but it {problem}.")),
         };
+        if let Some(recorded) = files {
+            self.run.writer.stage_files(&self.scope, Cause::Call(id.clone()), *recorded);
+        }
         self.stage(call.finish(spoilt.map_or_else(|| fit(result), |text| ToolResult::error(id, text))));
         Ok(Ruling::Proceed)
     }

@@ -89,6 +89,12 @@ impl Execution<'_> {
         self.rails.iter().any(|rail| rail.points().contains(&point))
     }
 
+    /// The events that give a run what the rails which outlast a retry had remembered before it.
+    pub(crate) fn lasting_memories(&self) -> Vec<Event> {
+        let keys = self.rails.iter().filter(|rail| rail.outlasts_retry()).map(|rail| memory_key(rail.name()));
+        keys.filter_map(|key| Some(Event::Remembered { value: self.recall(&key)?, key })).collect()
+    }
+
     /// Lets the rails on a point decide, until one has the last word.
     pub(crate) async fn fire(&self, point: Point, mut matter: Matter<'_, '_>) -> Result<Ruling, Exit> {
         for rail in self.rails.iter().filter(|rail| rail.points().contains(&point)) {

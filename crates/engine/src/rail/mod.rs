@@ -42,6 +42,12 @@ pub trait Rail: Send + Sync {
         true
     }
 
+    /// Whether a run that goes on from a checkpoint without new input starts with what the rail remembered there.
+    #[doc(hidden)]
+    fn outlasts_retry(&self) -> bool {
+        false
+    }
+
     /// An error denies.
     async fn on(&self, moment: &Moment<'_>) -> Result<Decision, Failure>;
 }

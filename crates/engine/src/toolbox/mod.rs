@@ -49,7 +49,7 @@ impl Toolbox {
     }
 
     fn build(kit: &Kit, catalog: &Catalog, listings: Listings) -> Result<Self, String> {
-        let listed = &kit.agent.definition.tools;
+        let listed = &kit.agent.tools;
         let unlisted =
             kit.tools.iter().filter(|(spec, _)| listed.iter().all(|entry| entry.name != spec.name));
         let unlisted =

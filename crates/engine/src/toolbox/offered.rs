@@ -37,6 +37,16 @@ pub(crate) enum Executor {
     Child(Arc<dyn Delegate>),
 }
 
+impl Executor {
+    pub fn uses_files(&self) -> bool {
+        match self {
+            Self::Tool(tool) => tool.uses_files(),
+            Self::Child(delegate) => delegate.shares_files(),
+            Self::Client | Self::Person | Self::Clock => false,
+        }
+    }
+}
+
 impl Offered {
     pub fn new(mut spec: ToolSpec, mut policy: ToolEntry, executor: Executor) -> Result<Self, String> {
         policy.bind.retain(|argument, _| takes(&spec, argument));

@@ -6,6 +6,7 @@ use std::{sync::Arc, time::Instant};
 
 use bytes::Bytes;
 use longrun_core::{
+    files::Handle,
     id::{BrakeKey, Epoch, LetterNo, QueueName, RunId, Seq},
     log::{Entry, codec},
     request::OpenRequest,
@@ -19,7 +20,7 @@ use crate::{
     batch::Write,
     brakes,
     db::{Connection, Row, sql},
-    family, log, occurrences, outbox, outcomes, usage,
+    extractions, family, log, objects, occurrences, outbox, outcomes, usage,
 };
 
 /// Sending the same commit again is safe: it lands at most once, and the verdict says if it has.
@@ -47,7 +48,11 @@ pub struct Commit {
     pub spawned: Vec<Spawn>,
     /// What the replies among its entries used.
     pub charges: Vec<Charge>,
+    /// The objects that its entries refer to, which the thread holds loosely.
+    pub objects: Vec<Handle>,
     pub then: Then,
+    /// Only with [`Then::End`]: the run that is to update the memory from this one.
+    pub extraction: Option<Box<Spawn>>,
     /// Only with [`Then::Release`]: the brake to park the run under.
     pub brake: Option<BrakeKey>,
 }
@@ -125,7 +130,9 @@ impl Commit {
             opened: Vec::new(),
             spawned: Vec::new(),
             charges: Vec::new(),
+            objects: Vec::new(),
             then,
+            extraction: None,
             brake: None,
         }
     }
@@ -273,14 +280,16 @@ impl Write for Commit {
 
     fn is_common(&self) -> bool {
         let plain =
-            self.payload.is_some() && !self.rewinds && self.consumed.is_empty() && self.opened.is_empty();
+            self.payload.is_some() && !self.rewinds && self.consumed.is_empty() && self.opened.is_empty() && self.objects.is_empty();
         // A run that succeeds without ever getting a letter leaves no rows in the inbox or in requests.
         let leaves_nothing = |seen: &LetterNo, outcome: &Outcome| {
             seen.0 == 0 && outcome.stop.reason.status() == Status::Succeeded
         };
         match &self.then {
             Then::Continue => plain,
-            Then::End { seen, outcome } => plain && leaves_nothing(seen, outcome),
+            Then::End { seen, outcome } => {
+                plain && leaves_nothing(seen, outcome) && self.extraction.is_none()
+            }
             Then::Release | Then::Suspend { .. } => false,
         }
     }
@@ -313,6 +322,7 @@ impl Write for Commit {
             log::insert(tx, self.thread, self.last, self.rewinds, payload).await?;
         }
         usage::charge(tx, &self.charges).await?;
+        objects::make_firm(tx, self.thread, &self.objects).await?;
         // Also in an ending, which then stops them: every child that a log names is a run.
         for child in &self.spawned {
             family::admit(tx, self.run, child).await?;
@@ -325,6 +335,9 @@ impl Write for Commit {
             // A run succeeds only once it has read the end of each child.
             if outcome.stop.reason.status() != Status::Succeeded {
                 orphans = family::stop_descendants(tx, self.run).await?;
+            }
+            if let Some(extraction) = &self.extraction {
+                ready = Some(extractions::admit(tx, self.run, extraction).await?);
             }
             ready = self.end(tx, &run, outcome).await?.or(ready);
         } else {

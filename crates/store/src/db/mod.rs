@@ -126,6 +126,19 @@ impl Db {
         Ok(self.read(statement).await?.pop())
     }
 
+    /// Reads with a statement in which `{rows}` stands for a table `i` with these columns.
+    pub async fn read_over<'a>(
+        &self,
+        statement: Statement<'a>,
+        columns: &[(&'static str, Argument<'a>)],
+    ) -> Result<Vec<Row>, StoreError> {
+        let mut rows = Vec::new();
+        for statement in statement.over(columns, self.is_postgres()) {
+            rows.extend(self.read(statement).await?);
+        }
+        Ok(rows)
+    }
+
     /// Reads at most `size` rows, and fewer once their `weight` passes [`PAGE_BYTES`].
     pub async fn read_page(
         &self,

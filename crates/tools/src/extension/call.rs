@@ -139,6 +139,7 @@ fn tool_output(result: v1::ToolResult) -> Result<ToolOutput, Invalid> {
         content: read::content("content", result.content)?,
         is_error: result.is_error,
         writes: json::object("writes_json", &result.writes_json)?,
+        files: None,
     })
 }
 

@@ -57,11 +57,17 @@ async fn nothing_of_an_erased_user_is_left_anywhere(shape: Shape) {
     api.until_asking(hers(call("waiting", json!([["ask_user", { "question": MARK }]])))).await;
     api.until_speaking(hers(say("running", HOLD))).await;
     api.start(hers(say("running", MARK))).await;
+    let (namespace, value) = (vec![MARK.into()], object(json!({ "text": MARK })));
+    let memory =
+        PutMemoryRequest { user: MARK.into(), namespace, key: MARK.into(), value, ..Default::default() };
+    api.call(PutMemoryRequest { value: object(json!({ "earlier": format!("{MARK}9") })), ..memory.clone() })
+        .await;
+    api.call(memory).await;
     let bodies = api.bodies("other").await;
     assert_ne!(marked(&site).await, [""; 0]);
 
     let erased = site.stage.other.call(EraseUserRequest { user: MARK.into() }).await;
-    assert_eq!((erased.threads, erased.schedules), (10, 3));
+    assert_eq!((erased.threads, erased.schedules, erased.memories), (10, 3, 1));
     assert_eq!(marked(&site).await, [""; 0]);
     site.stage.speech.hung_up().await;
     assert_eq!((site.threads().await.len(), site.objects().len()), (2, 2));

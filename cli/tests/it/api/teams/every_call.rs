@@ -14,11 +14,11 @@ const WRITES: [(AccessRole, &str); 3] = [
     (
         Runner,
         "CreateRun CreateAndWatchRun CancelRun RetryRun SteerRun AnswerRequest SetRunSecrets CreateThread DeleteThread \
-        UpdateThreadState InjectContext ForkThread SetThreadTtl TriggerSchedule",
+        UpdateThreadState InjectContext ForkThread SetThreadTtl TriggerSchedule PutMemory DeleteMemory",
     ),
     (
         Admin,
-        "ApplyAgent SetAgentLabel DeleteAgentLabel DeleteAgent ImportThread CreateSchedule UpdateSchedule \
+        "ApplySkills DeleteSkill ApplyAgent SetAgentLabel DeleteAgentLabel DeleteAgent ImportThread CreateSchedule UpdateSchedule \
         DeleteSchedule PauseSchedule ResumeSchedule BackfillSchedule Redeliver GetSigningSecret RotateSigningSecret \
         SetRetention EraseUser CreateKey ListKeys RevokeKey ListAuditEntries PauseRuns ResumeRuns",
     ),
@@ -28,14 +28,15 @@ const WRITES: [(AccessRole, &str); 3] = [
 /// These name nothing that exists, so any tenant's call succeeds, on what is its own.
 const OWN: &str = "GetCaller CreateKey ListKeys ListAuditEntries ListUsage ListAgents ListRuns ListRequests ListThreads \
     CreateThread ListSchedules ListDeliveries GetSigningSecret RotateSigningSecret GetRetention SetRetention EraseUser ApplyAgent \
-    PauseRuns ResumeRuns ListPauses";
+    PutMemory DeleteMemory ListMemories SearchMemories ListMemoryNamespaces \
+    PauseRuns ResumeRuns ListPauses ListSkills ApplySkills";
 
 fn lists(names: &str, method: &MethodDescriptor) -> bool {
     names.split_whitespace().any(|name| name == method.name())
 }
 
 fn least_role(method: &MethodDescriptor) -> AccessRole {
-    let reads = ["Get", "List", "Wait", "Watch", "Read", "Preview", "Export"]
+    let reads = ["Get", "List", "Wait", "Watch", "Read", "Preview", "Export", "Search"]
         .iter()
         .any(|verb| method.name().starts_with(verb));
     let listed = WRITES.iter().find(|(_, names)| lists(names, method)).map(|(role, _)| *role);
@@ -52,9 +53,15 @@ fn methods() -> Vec<MethodDescriptor> {
     // Longrun calls this one, and does not serve it.
     let served = pool.services().filter(|service| service.name() != "ExtensionService");
     let mut methods = Vec::from_iter(served.flat_map(|service| Vec::from_iter(service.methods())));
-    let last = ["DeleteAgentLabel", "DeleteSchedule", "DeleteAgent", "DeleteThread", "EraseUser"];
+    let last =
+        ["DeleteSkill", "DeleteAgentLabel", "DeleteSchedule", "DeleteAgent", "DeleteThread", "EraseUser"];
     methods.sort_by_key(|method| last.iter().position(|name| *name == method.name()));
     methods
+}
+
+fn memory(text: &str) -> PutMemoryRequest {
+    let (namespace, value) = (vec!["n".into()], object(json!({ "text": text })));
+    PutMemoryRequest { user: "ann".into(), namespace, key: "k".into(), value, ..Default::default() }
 }
 
 /// One of each thing that a request can name, all of the end user `ann` of the tenant `acme`.
@@ -74,11 +81,13 @@ impl Belongings {
         let owner = operator.of_tenant("acme").login(key(Admin)).await;
         owner.agent(json!({ "description": MARK, "tools": ["bank.mirror"], "plugins": { "large_output": { "max_bytes": 1024 } } })).await;
         owner.call(SetAgentLabelRequest { agent: "a".into(), label: "prod".into() }).await;
+        owner.call(crate::api::skills::skill("a", &format!("description: {MARK}"), MARK)).await;
         let mirror = by("ann", call("t", json!([["bank__mirror", { "text": MARK.repeat(200) }]])));
         let run = owner.run(CreateRunRequest { webhook: receiver.url(), ..mirror }).await;
         owner
             .create(Schedule { run: Some(by("ann", say("", MARK))), ..schedule("a", every(HOUR), "") })
             .await;
+        owner.call(memory(MARK)).await;
         let stored = owner.events("t").await.into_iter().find_map(|event| match event.kind {
             Some(event::Kind::Custom(custom)) => longrun_proto::json::from_value(custom.data?).ok(),
             _ => None,
@@ -91,6 +100,7 @@ impl Belongings {
             ("run_id", run.id),
             ("thread_id", "t".into()),
             ("agent", "a".into()),
+            ("skill", "a".into()),
             ("name", "a".into()),
             ("worker_id", operator.list(ListWorkersRequest::default()).await.remove(0).id),
             ("label", "prod".into()),
@@ -134,6 +144,12 @@ impl Belongings {
                 ..Default::default()
             }
             .encode_to_vec(),
+            "PutMemory" => memory("new").encode_to_vec(),
+            "GetMemory" | "DeleteMemory" => PutMemoryRequest { value: None, ..memory("") }.encode_to_vec(),
+            "ListMemories" | "SearchMemories" | "ListMemoryNamespaces" => {
+                ListMemoriesRequest { user: "ann".into(), ..Default::default() }.encode_to_vec()
+            }
+            "ApplySkills" => crate::api::skills::skill("b", "description: New.", "").encode_to_vec(),
             "DrainWorker" => DrainWorkerRequest { undo: true, ..Default::default() }.encode_to_vec(),
             "SteerRun" => steer(&Run::default(), "hi").encode_to_vec(),
             "AnswerRequest" => approve(&Request::default()).encode_to_vec(),
@@ -151,12 +167,14 @@ impl Belongings {
         let api = &self.owner;
         json!([
             api.list(ListAgentsRequest::default()).await,
+            api.list(ListSkillsRequest::default()).await,
             api.list(ListRunsRequest::default()).await,
             api.thread("t").await,
             api.list(ListSchedulesRequest::default()).await,
             api.list(ListDeliveriesRequest::default()).await,
             api.list(ListKeysRequest::default()).await,
             api.call(GetSigningSecretRequest {}).await,
+            api.list(ListMemoriesRequest { user: "ann".into(), ..Default::default() }).await,
         ])
     }
 }
