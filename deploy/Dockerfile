@@ -11,8 +11,15 @@ RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     && mkdir -p /out/data \
     && strip -o /out/longrun target/release/longrun
 
-# glibc, libgcc and CA certificates, with no shell and no package manager.
-FROM gcr.io/distroless/cc-debian13:nonroot
+FROM debian:trixie-slim
+# Agents' commands run in bubblewrap, which must be 0.8 or newer, and see the programs that are installed here.
+# Nothing needs to change its user, so no program may.
+RUN apt-get update \
+    && apt-get install --yes --no-install-recommends bash bubblewrap ca-certificates python3 python3-venv tini \
+    && rm -rf /var/lib/apt/lists/* \
+    && find /usr -type f -perm /6000 -exec chmod ug-s {} + \
+    && groupadd --gid 65532 longrun \
+    && useradd --uid 65532 --gid 65532 --no-log-init --no-create-home --home-dir /tmp longrun
 LABEL org.opencontainers.image.title="Longrun" \
       org.opencontainers.image.description="Runs LLM agents to the end, whatever dies on the way." \
       org.opencontainers.image.licenses="Apache-2.0"
@@ -24,5 +31,6 @@ ENV LONGRUN_DATA_DIR=/data \
 # By number, so that Kubernetes can tell that it is not root.
 USER 65532:65532
 EXPOSE 7470
-ENTRYPOINT ["/usr/local/bin/longrun"]
+# Commands and tool servers can leave orphans, which tini reaps.
+ENTRYPOINT ["/usr/bin/tini", "-s", "--", "/usr/local/bin/longrun"]
 CMD ["serve"]

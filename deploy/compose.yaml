@@ -25,7 +25,20 @@ x-settings: &settings
   ANTHROPIC_API_KEY: ${ANTHROPIC_API_KEY:-}
   DEEPSEEK_API_KEY: ${DEEPSEEK_API_KEY:-}
 
-x-longrun: &longrun
+x-node: &node
+  LONGRUN_LISTEN: 0.0.0.0:7470
+  LONGRUN_LOG_FORMAT: json
+
+x-traces: &traces
+  OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
+  OTEL_EXPORTER_OTLP_PROTOCOL: http/protobuf
+  OTEL_METRICS_EXPORTER: none # Prometheus scrapes them.
+
+x-calls-sandbox: &calls-sandbox
+  LONGRUN_SANDBOX_URL: http://sandbox:7470
+  LONGRUN_SANDBOX_TOKEN: ${LONGRUN_SANDBOX_TOKEN:?run ./make-env}
+
+x-image: &image
   <<: *service
   image: longrun:local
   pull_policy: never
@@ -34,15 +47,15 @@ x-longrun: &longrun
   cap_drop: [ALL]
   # More than worker.grace, with 5 s to close listeners and 3 s to flush traces.
   stop_grace_period: 35s
+
+x-longrun: &longrun
+  <<: *image
   extra_hosts: ["host.docker.internal:host-gateway"]
+  # In memory. The API keeps the uploads under way here, each up to api.max_upload.
+  tmpfs: ["/tmp:size=2g,mode=1777"]
   volumes: ["./longrun.yaml:/etc/longrun/longrun.yaml:ro"]
   environment:
-    <<: *settings
-    LONGRUN_LISTEN: 0.0.0.0:7470
-    LONGRUN_LOG_FORMAT: json
-    OTEL_EXPORTER_OTLP_ENDPOINT: http://collector:4318
-    OTEL_EXPORTER_OTLP_PROTOCOL: http/protobuf
-    OTEL_METRICS_EXPORTER: none # Prometheus scrapes them.
+    <<: [*settings, *node, *traces]
   depends_on:
     postgres: { condition: service_healthy }
     redis: { condition: service_healthy }
@@ -67,6 +80,26 @@ services:
     <<: *longrun
     command: [worker]
     deploy: { replicas: 2 }
+    networks: [default, sandbox]
+    environment:
+      <<: [*settings, *node, *traces, *calls-sandbox]
+
+  # Runs what models write. It has no credential but its token, and no way to the stores or the internet.
+  sandbox:
+    <<: *image
+    command: [sandbox]
+    networks: [sandbox]
+    # Docker's defaults keep bubblewrap from making namespaces, mounting in them, and giving a command its own /proc.
+    security_opt: ["no-new-privileges:true", "seccomp=unconfined", "apparmor=unconfined", "systempaths=unconfined"]
+    mem_limit: 8g
+    pids_limit: 8192
+    volumes:
+      - ./longrun.yaml:/etc/longrun/longrun.yaml:ro
+      - /tmp # Its cache of threads' files, on disk.
+    environment:
+      <<: *node
+      LONGRUN_CONFIG: /etc/longrun/longrun.yaml
+      LONGRUN_SANDBOX_TOKEN: ${LONGRUN_SANDBOX_TOKEN}
 
   scheduler:
     <<: *longrun
@@ -78,7 +111,9 @@ services:
     profiles: [cli]
     restart: "no"
     command: [doctor]
-    environment: *settings
+    networks: [default, sandbox]
+    environment:
+      <<: [*settings, *calls-sandbox]
 
   postgres:
     <<: *service
@@ -157,6 +192,7 @@ services:
       - ./alerts.yaml:/etc/prometheus/alerts.yaml:ro
       - prometheus:/prometheus
     ports: ["127.0.0.1:9090:9090"]
+    networks: [default, sandbox]
 
   grafana:
     <<: *service
@@ -172,6 +208,9 @@ services:
       - grafana:/var/lib/grafana
     ports: ["127.0.0.1:3000:3000"]
     depends_on: [prometheus]
+
+networks:
+  sandbox: { internal: true }
 
 volumes:
   postgres:

@@ -1,5 +1,6 @@
 # The operator's file of every node in compose.yaml. Addresses and secrets come from variables there.
-# It is read at the start: after a change, run `docker compose restart api worker scheduler`.
+# Write no secret here, since the sandbox reads it too: use `{ env: NAME }`.
+# It is read at the start: after a change, run `docker compose restart api worker scheduler sandbox`.
 
 worker:
   grace: 25s # Keep stop_grace_period in compose.yaml 10 s above this.

@@ -59,6 +59,8 @@ api:
   resources:
     requests: { cpu: 100m, memory: 128Mi }
     limits: { memory: 1Gi }
+  # Of /tmp, which holds the uploads under way. A pod that writes more is evicted.
+  tmpSize: 8Gi
   autoscaling:
     # none or cpu
     by: none
@@ -96,6 +98,8 @@ workerDefaults:
   resources:
     requests: { cpu: 250m, memory: 256Mi }
     limits: { memory: 2Gi }
+  # Of /tmp. Without the sandbox pool, half of it caches threads' files.
+  tmpSize: 16Gi
   autoscaling:
     # none, cpu, or queue (which needs `keda`)
     by: none
@@ -110,13 +114,37 @@ workerDefaults:
   config: {}
   pod: {}
 
+# The pool that runs agents' commands and file tools. Its profiles are under `config.sandbox`.
+sandbox:
+  enabled: false
+  replicas: 2
+  # What workers show to it: 16 characters or more. A trial makes its own.
+  tokenSecret: { name: "", key: token }
+  # With tls.crt, tls.key and ca.crt. The pool then speaks only TLS.
+  tlsSecret: { name: "" }
+  runtimeClassName: ""
+  # What bubblewrap is given: userNamespace or, with a runtime class, privileged or restricted.
+  # Only the last meets a Pod Security level other than privileged.
+  security: userNamespace
+  graceSeconds: 25
+  resources:
+    requests: { cpu: 500m, memory: 1Gi }
+    limits: { memory: 8Gi }
+  # Of /tmp. Half of it caches threads' files, and the rest is for those of the calls under way.
+  tmpSize: 32Gi
+  maxUnavailable: 1
+  # Rules of a network policy. Without any, its pods reach nothing. With some, those and DNS.
+  egress: []
+  # Laid over `image`, as for one with more programs.
+  image: {}
+  # Of the shared `pod` it takes only placement, imagePullSecrets and securityContext.
+  pod: {}
+
 # Hooks and tests.
 jobs:
   resources:
     requests: { cpu: 50m, memory: 64Mi }
     limits: { memory: 256Mi }
-  # Lends its /bin/sh, which must be static, to `helm test`.
-  shellImage: busybox:1.37.0-musl
   pod: {}
 
 # For every pod of Longrun. A role's own `pod` is laid over it, and adds to the first five lists.
@@ -155,8 +183,18 @@ ingress:
   tlsSecret: { name: "" }
   # ingress-nginx refuses the dots of gRPC's paths unless this is ImplementationSpecific.
   pathType: Prefix
+  annotations:
+    # ingress-nginx would refuse an upload over 1 MB. The API has its own limit, config.api.max_upload.
+    nginx.ingress.kubernetes.io/proxy-body-size: "0"
+
+# For a Gateway. This one carries gRPC and the HTTP routes…
+httpRoute:
+  enabled: false
+  parentRefs: []
+  hostnames: []
   annotations: {}
 
+# …and this one only gRPC.
 grpcRoute:
   enabled: false
   parentRefs: []
@@ -165,10 +203,10 @@ grpcRoute:
 
 networkPolicy:
   enabled: true
-  # Peers that may reach the API, and those that may scrape. An empty list is anyone.
+  # Peers that may reach the API, and those that may scrape. An empty list is anyone, but nobody for the sandbox pool.
   apiFrom: []
   metricsFrom: []
-  # With any rule here, pods reach only these, DNS and their own release.
+  # With any rule here, pods reach only these, DNS and their own release. The sandbox pool has its own `egress`.
   egress: []
 
 serviceMonitor:

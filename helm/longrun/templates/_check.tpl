@@ -1,7 +1,7 @@
 {{/* What the schema cannot say, or cannot say clearly. All problems are reported at once. */}}
 {{- define "longrun.check" -}}
 {{- $problems := list -}}
-{{- range list "Stores" "Config" "Pods" "Scaling" "Network" -}}
+{{- range list "Stores" "Config" "Pods" "Scaling" "Network" "Sandbox" "Room" -}}
   {{- range include (print "longrun.check" .) $ | splitList "\n" -}}
     {{- with trim . }}{{ $problems = append $problems . }}{{ end -}}
   {{- end -}}
@@ -88,7 +88,7 @@
     {{ end }}
   {{ end }}
   {{ range $it.pod.volumes }}
-    {{ if has .name (list "config" "tmp" "tls") }} pod.volumes: the chart has a volume named {{ .name }}; rename yours {{ end }}
+    {{ if has .name (list "config" "tmp" "tls" "sandbox-ca") }} pod.volumes: the chart has a volume named {{ .name }}; rename yours {{ end }}
   {{ end }}
 {{ end }}
 {{ range $name, $value := .Values.otel.resourceAttributes }}
@@ -123,11 +123,71 @@
 {{- define "longrun.checkNetwork" -}}
 {{ $v := .Values }}
 {{ if and $v.ingress.enabled (not $v.ingress.host) }} ingress.host is missing {{ end }}
-{{ if and $v.grpcRoute.enabled (not $v.grpcRoute.parentRefs) }} grpcRoute.parentRefs is empty; name a Gateway {{ end }}
+{{ range $key, $route := pick $v "httpRoute" "grpcRoute" }}
+  {{ if and $route.enabled (not $route.parentRefs) }} {{ $key }}.parentRefs is empty; name a Gateway {{ end }}
+{{ end }}
+{{ if and $v.httpRoute.enabled $v.grpcRoute.enabled (deepEqual $v.httpRoute.parentRefs $v.grpcRoute.parentRefs) }}
+  {{ $shared := not (and $v.httpRoute.hostnames $v.grpcRoute.hostnames) }}
+  {{ range $v.httpRoute.hostnames }}{{ $shared = or $shared (has . $v.grpcRoute.hostnames) }}{{ end }}
+  {{ if $shared }} a Gateway takes only one of httpRoute and grpcRoute for a host name; keep httpRoute, which carries gRPC too {{ end }}
+{{ end }}
 {{ if and $v.networkPolicy.enabled $v.serviceMonitor.enabled $v.networkPolicy.apiFrom (not $v.networkPolicy.metricsFrom) }}
   networkPolicy.apiFrom closes the port that has the API's metrics; name Prometheus in networkPolicy.metricsFrom
 {{ end }}
 {{ if and $v.serviceAccount.name $v.serviceAccount.annotations }}
   serviceAccount.annotations is for the account that the chart makes; remove it, or serviceAccount.name
+{{ end }}
+{{- end }}
+
+{{- define "longrun.checkSandbox" -}}
+{{ $v := .Values }}
+{{ $own := $v.sandbox }}
+{{ if $own.enabled }}
+  {{ if not $v.trial.enabled }}
+    {{ if not $own.tokenSecret.name }} sandbox.tokenSecret.name is missing; name a Secret with a token, as from `openssl rand -hex 32` {{ end }}
+    {{ if not $v.s3.url }} the sandbox pool needs s3.url, where workers keep threads' files {{ end }}
+  {{ end }}
+  {{ if not $own.runtimeClassName }}
+    {{ if eq $own.security "privileged" }}
+      sandbox.security: privileged would open the machine to the pool; set sandbox.runtimeClassName to one that gives a pod its own kernel
+    {{ else if eq $own.security "restricted" }}
+      sandbox.security: restricted keeps bubblewrap from working under the usual runtime; set sandbox.runtimeClassName, or use userNamespace
+    {{ end }}
+  {{ end }}
+  {{ range $key, $instead := dict "url" "sandbox.enabled: false for a pool of your own" "token" "sandbox.tokenSecret" "ca_file" "sandbox.tlsSecret" }}
+    {{ if hasKey ($v.config.sandbox | default dict) $key }} config.sandbox.{{ $key }} is the chart's to set; use {{ $instead }} {{ end }}
+  {{ end }}
+  {{ $pools := dict "workerDefaults" $v.workerDefaults }}
+  {{ range $name, $pool := $v.workers }}{{ $_ := set $pools (print "workers." $name) ($pool | default dict) }}{{ end }}
+  {{ range $path, $pool := $pools }}
+    {{ if hasKey ($pool.config | default dict) "sandbox" }} {{ $path }}.config.sandbox would not reach the sandbox pool; use config.sandbox {{ end }}
+  {{ end }}
+  {{ range include "longrun.nodes" . | fromJsonArray }}
+    {{ range .pod.env }}
+      {{ if has .name (list "LONGRUN_SANDBOX_URL" "LONGRUN_SANDBOX_TOKEN") }} pod.env may not have {{ .name }}, which sandbox.enabled sets {{ end }}
+    {{ end }}
+  {{ end }}
+  {{ if not $v.networkPolicy.enabled }}
+    {{ if $own.egress }} sandbox.egress limits nothing without networkPolicy.enabled {{ end }}
+  {{ else if and $v.serviceMonitor.enabled (not $v.networkPolicy.metricsFrom) }}
+    only workers may reach the sandbox pool; name Prometheus in networkPolicy.metricsFrom
+  {{ end }}
+{{ end }}
+{{- end }}
+
+{{/* A pod that fills its /tmp is evicted. */}}
+{{- define "longrun.checkRoom" -}}
+{{ range $it := include "longrun.nodes" . | fromJsonArray }}
+  {{ $needs := dict }}
+  {{ if eq $it.role "api" }}
+    {{ $needs = dict "api.max_upload" (dig "api" "max_upload" "512MiB" $it.config) }}
+  {{ else if and $it.tmpSize (not $it.callsSandbox) (not $it.config.sandbox.cache_dir) }}
+    {{ $needs = dict "sandbox.cache_size" $it.config.sandbox.cache_size }}
+  {{ end }}
+  {{ range $key, $size := $needs }}
+    {{ if ge (include "longrun.bytes" $size | int64) (include "longrun.bytes" $it.tmpSize | int64) }}
+      {{ ternary (print "workers." $it.pool) $it.name (eq $it.role "worker") }}.tmpSize ({{ $it.tmpSize }}) must be above config.{{ $key }} ({{ toJson $size | trimAll "\"" }})
+    {{ end }}
+  {{ end }}
 {{ end }}
 {{- end }}

@@ -61,7 +61,15 @@ not the raw values. A template can return only text, so they come as JSON.
     {{- /* After the grace it hands runs over, closes listeners (5 s) and tool servers, and flushes telemetry (3 s). */ -}}
     {{- $_ = set $pool "terminationSeconds" (add $pool.graceSeconds 15) -}}
     {{- $pool = merge (dict "role" "worker" "port" "metrics" "pool" $name) $pool -}}
-    {{- $pools = append $pools (include "longrun.component" (list $ (print "worker-" $name) $pool) | fromJson) -}}
+    {{- if $.Values.sandbox.enabled -}}
+      {{- $_ = set $pool "callsSandbox" true -}}
+      {{- if $.Values.sandbox.tlsSecret.name -}}
+        {{- $_ = mergeOverwrite $pool.config (dict "sandbox" (dict "ca_file" "/etc/longrun-sandbox/ca.crt")) -}}
+      {{- end -}}
+    {{- end -}}
+    {{- $pool = include "longrun.component" (list $ (print "worker-" $name) $pool) | fromJson -}}
+    {{- if not $pool.callsSandbox }}{{ include "longrun.fitCache" $pool }}{{ end -}}
+    {{- $pools = append $pools $pool -}}
   {{- end -}}
 {{- end -}}
 {{ toJson $pools }}
@@ -70,10 +78,11 @@ not the raw values. A template can return only text, so they come as JSON.
 {{/* The components that stay. */}}
 {{- define "longrun.nodes" -}}
 {{- $pools := include "longrun.pools" . | fromJsonArray -}}
+{{- if .Values.sandbox.enabled }}{{ $pools = append $pools (include "longrun.sandbox" . | fromJson) }}{{ end -}}
 {{ concat (list (include "longrun.api" . | fromJson) (include "longrun.scheduler" . | fromJson)) $pools | toJson }}
 {{- end }}
 
-{{/* Takes (list $ NAME). It knows the providers and servers of every pool, since an agent may name any of them. */}}
+{{/* Takes (list $ NAME). It knows the providers, servers and profiles of every pool, since an agent may name any of them. */}}
 {{- define "longrun.job" -}}
 {{- $ := first . -}}
 {{- $job := include "longrun.component" (list $ (last .) $.Values.jobs) | fromJson -}}
@@ -84,6 +93,11 @@ not the raw values. A template can return only text, so they come as JSON.
       {{- if not (hasKey $known $name) -}}
         {{- $_ := set $job.config $section (set $known $name $entry) -}}
       {{- end -}}
+    {{- end -}}
+  {{- end -}}
+  {{- range $name, $profile := dig "sandbox" "profiles" dict $pool.config -}}
+    {{- if not (hasKey (dig "sandbox" "profiles" dict $job.config) $name) -}}
+      {{- $_ := merge $job.config (dict "sandbox" (dict "profiles" (dict $name $profile))) -}}
     {{- end -}}
   {{- end -}}
 {{- end -}}

@@ -1,7 +1,11 @@
-{{- define "longrun.egress" -}}
+{{- define "longrun.dnsEgress" -}}
 - ports:
     - { protocol: UDP, port: 53 }
     - { protocol: TCP, port: 53 }
+{{- end }}
+
+{{- define "longrun.egress" -}}
+{{ include "longrun.dnsEgress" . }}
 - to:
     - podSelector:
         matchLabels:

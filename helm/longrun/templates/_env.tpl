@@ -77,10 +77,19 @@
 - { name: LONGRUN_CONFIG, value: /etc/longrun/longrun.yaml }
 {{ include "longrun.fromText" (list "LONGRUN_LOG_FORMAT" $.Values.log.format) }}
 {{ include "longrun.fromText" (list "LONGRUN_LOG" $.Values.log.filter) }}
-{{ include "longrun.storesEnv" $ }}
-{{- if (last .).port }}
+{{- $it := last . }}
+{{- if $it.port }}
 - { name: LONGRUN_LISTEN, value: "0.0.0.0:7470" }
-{{ if $.Values.otel.endpoint }}{{ include "longrun.otelEnv" . }}{{ end }}
+{{- end }}
+{{- if eq $it.name "sandbox" }}
+{{ include "longrun.sandboxTokenEnv" $ }}
+{{- else }}
+{{ include "longrun.storesEnv" $ }}
+{{ if and $it.port $.Values.otel.endpoint }}{{ include "longrun.otelEnv" . }}{{ end }}
+{{- end }}
+{{- if $it.callsSandbox }}
+{{ include "longrun.fromText" (list "LONGRUN_SANDBOX_URL" (include "longrun.sandboxUrl" $)) }}
+{{ include "longrun.sandboxTokenEnv" $ }}
 {{- end }}
 {{- end }}
 

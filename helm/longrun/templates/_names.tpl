@@ -49,14 +49,23 @@ labels:
 {{- end }}
 
 {{/* All that is routed from outside. /metrics, on the same port, asks for no login and names tenants. */}}
+{{- define "longrun.paths" -}}
+{{- $paths := list "/v1" -}}
+{{- range include "longrun.grpcServices" . | fromYamlArray }}{{ $paths = append $paths (print "/" .) }}{{ end -}}
+{{ toJson $paths }}
+{{- end }}
+
 {{- define "longrun.grpcServices" -}}
 - longrun.v1.AccessService
 - longrun.v1.AgentService
 - longrun.v1.DeliveryService
+- longrun.v1.FileService
+- longrun.v1.MemoryService
 - longrun.v1.OperationsService
 - longrun.v1.RetentionService
 - longrun.v1.RunService
 - longrun.v1.ScheduleService
+- longrun.v1.SkillService
 - longrun.v1.ThreadService
 - longrun.v1.UsageService
 - grpc.health.v1.Health

@@ -28,8 +28,15 @@ whose files it reads, and `isEarly`, if it runs before the release's resources e
 {{- define "longrun.podSpec" -}}
 {{- $ := first . -}}
 {{- $it := last . -}}
-{{- with $.Values.serviceAccount.name | default (ternary "" (include "longrun.fullname" $) (hasKey $it "isEarly")) -}}
+{{- $account := $.Values.serviceAccount.name | default (ternary "" (include "longrun.fullname" $) (hasKey $it "isEarly")) -}}
+{{- with ternary (include "longrun.name" (list $ $it.name)) $account (eq $it.name "sandbox") -}}
 serviceAccountName: {{ quote . }}
+{{ end -}}
+{{- with $it.runtimeClassName -}}
+runtimeClassName: {{ quote . }}
+{{ end -}}
+{{- if eq (get $it "security") "userNamespace" -}}
+hostUsers: false
 {{ end -}}
 automountServiceAccountToken: false
 {{- /* They would set variables such as LONGRUN_API_PORT. */}}
@@ -48,10 +55,14 @@ volumes:
   - name: config
     configMap: { name: {{ include "longrun.name" (list $ ($it.configMap | default $it.name)) }} }
   - name: tmp
-    emptyDir: {}
+    emptyDir: { sizeLimit: {{ $it.tmpSize | default "1Gi" }} }
   {{- if $it.tls }}
   - name: tls
-    secret: { secretName: {{ quote $.Values.api.tlsSecret.name }} }
+    secret: { secretName: {{ quote ($it.tlsSecret | default $.Values.api.tlsSecret).name }} }
+  {{- end }}
+  {{- if and $it.callsSandbox $.Values.sandbox.tlsSecret.name }}
+  - name: sandbox-ca
+    secret: { secretName: {{ quote $.Values.sandbox.tlsSecret.name }}, items: [{ key: ca.crt, path: ca.crt }] }
   {{- end }}
   {{- with $it.pod.volumes }}
   {{- toYaml . | nindent 2 }}
@@ -100,7 +111,15 @@ volumes:
   resources:
     {{- toYaml ($it.resources | default dict) | nindent 4 }}
   securityContext:
+    {{- if eq (get $it "security") "privileged" }}
+    privileged: true
+    {{- else }}
     {{- include "longrun.containerSecurity" . | nindent 4 }}
+    {{- end }}
+    {{- if eq (get $it "security") "userNamespace" }}
+    {{- /* The kernel gives a command no /proc of its own while parts of the container's are covered. */}}
+    procMount: Unmasked
+    {{- end }}
     readOnlyRootFilesystem: true
   terminationMessagePolicy: FallbackToLogsOnError
   volumeMounts:
@@ -108,6 +127,9 @@ volumes:
     - { name: tmp, mountPath: /tmp }
     {{- if $it.tls }}
     - { name: tls, mountPath: /etc/longrun-tls, readOnly: true }
+    {{- end }}
+    {{- if and $it.callsSandbox $.Values.sandbox.tlsSecret.name }}
+    - { name: sandbox-ca, mountPath: /etc/longrun-sandbox, readOnly: true }
     {{- end }}
     {{- with $it.pod.volumeMounts }}
     {{- toYaml . | nindent 4 }}

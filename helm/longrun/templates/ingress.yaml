@@ -20,8 +20,8 @@ spec:
     - host: {{ quote $ingress.host }}
       http:
         paths:
-          {{- range include "longrun.grpcServices" . | fromYamlArray }}
-          - path: /{{ . }}
+          {{- range include "longrun.paths" . | fromJsonArray }}
+          - path: {{ . }}
             pathType: {{ $ingress.pathType }}
             backend:
               service: { name: {{ include "longrun.name" (list $ "api") }}, port: { name: grpc } }

@@ -1,6 +1,8 @@
 {{- $policy := .Values.networkPolicy }}
 {{- if $policy.enabled }}
-{{- $release := dict "matchLabels" (include "longrun.selector" (list . "") | fromYaml) }}
+{{- /* Policies add up, so the sandbox pool must be left out of these. It has its own. */}}
+{{- $trusted := dict "key" "app.kubernetes.io/component" "operator" "NotIn" "values" (list "sandbox") }}
+{{- $release := dict "matchLabels" (include "longrun.selector" (list . "") | fromYaml) "matchExpressions" (list $trusted) }}
 {{- $own := list (dict "podSelector" $release) }}
 {{- /* Nothing comes in but what the policies below allow. */}}
 apiVersion: networking.k8s.io/v1
@@ -24,7 +26,9 @@ spec:
   {{- if eq .role "api" }}
     {{- $from = and $policy.apiFrom (concat $policy.apiFrom ($policy.metricsFrom | default list) $own) }}
   {{- end }}
-  {{- $_ := set $rules .name (dict "port" 7470 "from" $from) }}
+  {{- if ne .role "sandbox" }}
+    {{- $_ := set $rules .name (dict "port" 7470 "from" $from) }}
+  {{- end }}
 {{- end }}
 {{- if .Values.trial.enabled }}
   {{- range $name, $service := include "longrun.trialServices" . | fromYaml }}

@@ -1,7 +1,7 @@
 {{- $monitor := .Values.serviceMonitor }}
 {{- if $monitor.enabled }}
 {{- range include "longrun.nodes" . | fromJsonArray }}
-{{- if ne .role "api" }}
+{{- if eq .port "metrics" }}
 ---
 apiVersion: v1
 kind: Service
@@ -30,14 +30,18 @@ spec:
       {{- include "longrun.selector" (list . "") | nindent 6 }}
   endpoints:
     - { port: metrics, path: /metrics, interval: {{ $monitor.interval }} }
-    - port: grpc
+    {{- range $it := include "longrun.nodes" . | fromJsonArray }}
+    {{- if ne $it.port "metrics" }}
+    - port: {{ $it.port }}
       path: /metrics
       interval: {{ $monitor.interval }}
-      {{- with .Values.api.tlsSecret.name }}
+      {{- with $it.tlsSecret.name }}
       scheme: https
       tlsConfig:
-        serverName: {{ include "longrun.host" (list $ "api") }}
+        serverName: {{ include "longrun.host" (list $ $it.name) }}
         ca:
           secret: { name: {{ quote . }}, key: ca.crt }
       {{- end }}
+    {{- end }}
+    {{- end }}
 {{- end }}

@@ -1,4 +1,4 @@
-{{- /* A call through the Service. Handing a new key to the next command takes a shell, which the image lacks. */}}
+{{- /* A call through the Service. Handing a new key to the next command takes a shell. */}}
 {{- $api := include "longrun.api" . | fromJson }}
 {{- $it := include "longrun.component" (list . "test-api" .Values.jobs) | fromJson }}
 {{- $_ := set $it "configMap" "api" }}
@@ -14,16 +14,7 @@
 {{- /* Making a key would end anonymous access. */}}
 {{ include "longrun.testPod" (list . $it (concat (list "call" "whoami") $flags)) }}
 {{- else }}
-{{- $shell := dict
-  "name" "shell"
-  "image" .Values.jobs.shellImage
-  "command" (list "cp" "/bin/sh" "/tmp/sh")
-  "resources" ($it.resources | default dict)
-  "securityContext" (set (include "longrun.containerSecurity" . | fromYaml) "readOnlyRootFilesystem" true)
-  "volumeMounts" (list (dict "name" "tmp" "mountPath" "/tmp"))
-}}
-{{- $_ = set $it.pod "initContainers" (append $it.pod.initContainers $shell) }}
 {{- $script := .Files.Get "files/call-api.sh" | replace "$" "$$" }}
 {{ include "longrun.testPod" (list . $it (concat (list "call" "-c" $script "call-api") $flags)) }}
-      command: [/tmp/sh]
+      command: [/bin/sh]
 {{- end }}

@@ -2,7 +2,7 @@
 {{- /* Postgres takes its password only once, so an upgrade must keep those that it finds. */}}
 {{- $found := (lookup "v1" "Secret" .Release.Namespace (include "longrun.name" (list . "trial"))).data | default dict }}
 {{- $data := dict "s3-user" "longrun" }}
-{{- range list "postgres-password" "redis-password" "rabbitmq-password" "s3-password" "encryption-key" }}
+{{- range list "postgres-password" "redis-password" "rabbitmq-password" "s3-password" "encryption-key" "sandbox-token" }}
   {{- $_ := set $data . (get $found . | b64dec | default (randAlphaNum 40)) }}
 {{- end }}
 {{- range $name, $url := dict "postgres" "postgres://longrun:%s@%s:5432/longrun" "redis" "redis://:%s@%s:6379" "rabbitmq" "amqp://longrun:%s@%s:5672" }}

@@ -10,6 +10,7 @@ use super::rig::{Namespace, Release, assert_says, component, everything, items, 
 async fn define_custom_kinds(namespace: &Namespace) {
     let kinds = [
         ("gateway.networking.k8s.io", "v1", "GRPCRoute"),
+        ("gateway.networking.k8s.io", "v1", "HTTPRoute"),
         ("keda.sh", "v1alpha1", "ScaledObject"),
         ("monitoring.coreos.com", "v1", "ServiceMonitor"),
     ];
@@ -48,10 +49,11 @@ async fn image(namespace: &Namespace) -> Value {
 
 #[tokio::test]
 async fn production_with_every_optional_object_is_installed_upgraded_and_rolled_back() {
-    const OPTIONAL: &str = "ingress,grpcroute,servicemonitor,hpa,scaledobject,networkpolicy";
+    const OPTIONAL: &str = "ingress,grpcroute,httproute,servicemonitor,hpa,scaledobject,networkpolicy";
     let mut release = Release::new(None).await;
     define_custom_kinds(&release.namespace).await;
-    let nodes = ["api", "scheduler", "worker-batch", "worker-default"];
+    release.namespace.add_runtime_class("gvisor").await;
+    let nodes = ["api", "sandbox", "scheduler", "worker-batch", "worker-default"];
 
     assert_eq!(
         release.install(&everything()).await.unwrap(),
@@ -61,11 +63,13 @@ async fn production_with_every_optional_object_is_installed_upgraded_and_rolled_
     let installed = names(&release.namespace, OPTIONAL).await;
     let wanted = [
         "GRPCRoute longrun-api",
+        "HTTPRoute longrun-api",
         "HorizontalPodAutoscaler longrun-api",
         "HorizontalPodAutoscaler longrun-worker-default",
         "Ingress longrun-api",
         "NetworkPolicy longrun",
         "NetworkPolicy longrun-api",
+        "NetworkPolicy longrun-sandbox",
         "NetworkPolicy longrun-scheduler",
         "NetworkPolicy longrun-worker-batch",
         "NetworkPolicy longrun-worker-default",

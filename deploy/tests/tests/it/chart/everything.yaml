@@ -18,6 +18,13 @@ api:
 workers:
   default: { autoscaling: { by: cpu }, maxUnavailable: 25% }
   batch: { slots: 10, graceSeconds: 120, autoscaling: { by: queue, minReplicas: 0, targetPercent: 75 } }
+sandbox:
+  enabled: true
+  tokenSecret: { name: sandbox }
+  tlsSecret: { name: sandbox-tls }
+  runtimeClassName: gvisor
+  security: restricted
+  graceSeconds: 60
 pod:
   labels: { team: agents }
   annotations: { example.com/owner: agents }
@@ -26,6 +33,7 @@ pod:
   tolerations: [{ key: agents, operator: Exists }]
 serviceAccount: { annotations: { example.com/role: longrun } }
 ingress: { enabled: true, className: edge, host: longrun.example.com, tlsSecret: { name: edge-tls } }
+httpRoute: { enabled: true, parentRefs: [{ name: edge }], hostnames: [web.example.com] }
 grpcRoute: { enabled: true, parentRefs: [{ name: edge }], hostnames: [longrun.example.com] }
 networkPolicy:
   apiFrom: [{ namespaceSelector: { matchLabels: { kubernetes.io/metadata.name: edge } } }]

@@ -1,21 +1,9 @@
 //! The hooks, probes and test under the API's other rules of entry.
 
 use longrun_testkit::model::{ModelServer, Reply};
-use rcgen::{BasicConstraints, CertificateParams, CertifiedIssuer, DnType, IsCa, KeyPair};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use super::rig::{Production, assert_says};
-
-/// As cert-manager fills a Secret, but for the address that a Service has here.
-fn certificate() -> Value {
-    let mut authority = CertificateParams::default();
-    authority.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
-    authority.distinguished_name.push(DnType::CommonName, "An authority");
-    let authority = CertifiedIssuer::self_signed(authority, KeyPair::generate().unwrap()).unwrap();
-    let key = KeyPair::generate().unwrap();
-    let signed = CertificateParams::new(["127.0.0.1".into()]).unwrap().signed_by(&key, &authority).unwrap();
-    json!({"tls.crt": signed.pem(), "tls.key": key.serialize_pem(), "ca.crt": authority.pem()})
-}
+use super::rig::{Production, assert_says, certificate};
 
 #[tokio::test(flavor = "multi_thread")]
 async fn with_mutual_tls_every_role_gets_ready_and_the_test_passes() {

@@ -7,5 +7,6 @@ mod logins;
 mod nodes;
 mod objects;
 mod rig;
+mod sandbox;
 mod trial;
 mod values;

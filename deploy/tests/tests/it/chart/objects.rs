@@ -4,17 +4,8 @@ use std::{collections::BTreeSet, fs};
 
 use serde_json::{Value, json};
 
-use super::rig::{Objects, component, everything, items, render, selects, text};
+use super::rig::{Objects, assert_says, component, everything, items, render, selects, text};
 use crate::support::in_repository;
-
-fn pods(objects: &Objects) -> Vec<&Value> {
-    let templates = ["Deployment", "StatefulSet", "Job"].into_iter().flat_map(|kind| objects.all(kind));
-    templates.map(|it| &it["spec"]["template"]).chain(objects.all("Pod")).collect()
-}
-
-fn selected<'a>(objects: &'a Objects, selector: &Value) -> Vec<&'a str> {
-    pods(objects).into_iter().filter(|pod| selects(&selector["matchLabels"], pod)).map(component).collect()
-}
 
 #[tokio::test]
 async fn by_default_each_role_has_several_replicas_that_are_spread_and_under_a_budget() {
@@ -36,7 +27,7 @@ async fn by_default_each_role_has_several_replicas_that_are_spread_and_under_a_b
             &machines["podAffinityTerm"]["labelSelector"],
             &zones["labelSelector"],
         ] {
-            assert_eq!(selected(&objects, selector), [role]);
+            assert_eq!(objects.selected(selector), [role]);
         }
     }
     assert_eq!(objects.all("Secret").count(), 0);
@@ -47,7 +38,9 @@ async fn the_grace_period_outlasts_the_drain() {
     // What follows it: listeners close within 5 s, and telemetry is flushed within 3 s.
     const CLOSING: u64 = 8;
     let objects = render(&everything()).await;
-    for (role, drain) in [("api", 0), ("scheduler", 0), ("worker-default", 25), ("worker-batch", 120)] {
+    let drains =
+        [("api", 0), ("scheduler", 0), ("worker-default", 25), ("worker-batch", 120), ("sandbox", 60)];
+    for (role, drain) in drains {
         let name = format!("longrun-{role}");
         let config: Value =
             serde_saphyr::from_str(text(&objects.one("ConfigMap", &name)["data"]["longrun.yaml"])).unwrap();
@@ -59,7 +52,7 @@ async fn the_grace_period_outlasts_the_drain() {
 }
 
 #[tokio::test]
-async fn the_ingress_and_the_route_lead_to_every_service_of_the_api_and_not_to_its_metrics() {
+async fn the_ingress_and_the_routes_lead_to_every_service_of_the_api_and_not_to_its_metrics() {
     let files = fs::read_dir(in_repository("proto/longrun/v1")).unwrap();
     let protos = String::from_iter(files.map(|file| fs::read_to_string(file.unwrap().path()).unwrap()));
     let declared = protos.lines().filter_map(|line| line.strip_prefix("service ")?.strip_suffix(" {"));
@@ -72,16 +65,41 @@ async fn the_ingress_and_the_route_lead_to_every_service_of_the_api_and_not_to_i
     let objects = render(&everything()).await;
     let port = &objects.one("Service", "longrun-api")["spec"]["ports"][0];
     let paths = items(&objects.one("Ingress", "longrun-api")["spec"]["rules"][0]["http"]["paths"]);
-    assert_eq!(BTreeSet::from_iter(paths.iter().map(|it| text(&it["path"])[1..].to_owned())), wanted);
+    let prefixes = BTreeSet::from_iter(wanted.iter().map(|name| format!("/{name}")).chain(["/v1".into()]));
+    assert_eq!(BTreeSet::from_iter(paths.iter().map(|it| text(&it["path"]).to_owned())), prefixes);
+    let notes = &objects.one("Ingress", "longrun-api")["metadata"]["annotations"];
+    assert_eq!(notes["nginx.ingress.kubernetes.io/proxy-body-size"], "0");
     let backend = json!({"name": "longrun-api", "port": {"name": port["name"]}});
     assert!(paths.iter().all(|it| it["backend"]["service"] == backend));
 
-    let rules = items(&objects.one("GRPCRoute", "longrun-api")["spec"]["rules"]);
-    let matches = rules.iter().flat_map(|rule| items(&rule["matches"]));
-    assert_eq!(BTreeSet::from_iter(matches.map(|it| text(&it["method"]["service"]).to_owned())), wanted);
-    assert!(
-        rules.iter().all(|it| it["backendRefs"] == json!([{"name": "longrun-api", "port": port["port"]}]))
-    );
+    let backends = json!([{"name": "longrun-api", "port": port["port"]}]);
+    for (kind, key, wanted) in
+        [("GRPCRoute", "/method/service", wanted), ("HTTPRoute", "/path/value", prefixes)]
+    {
+        let rules = items(&objects.one(kind, "longrun-api")["spec"]["rules"]);
+        let matches = rules.iter().flat_map(|rule| items(&rule["matches"]));
+        assert_eq!(BTreeSet::from_iter(matches.map(|it| text(it.pointer(key).unwrap()).to_owned())), wanted);
+        assert!(rules.iter().all(|it| it["backendRefs"] == backends));
+    }
+}
+
+#[tokio::test]
+async fn every_pod_has_a_bounded_tmp_and_a_cache_takes_half_of_it() {
+    let values =
+        json!({"postgres": {"urlSecret": {"name": "database"}}, "workerDefaults": {"tmpSize": "2Gi"}});
+    let (local, pooled) = (render(&values).await, render(&everything()).await);
+    for pod in local.pods().into_iter().chain(pooled.pods()) {
+        let mounts = items(&pod["spec"]["containers"][0]["volumeMounts"]);
+        assert!(mounts.contains(&json!({"name": "tmp", "mountPath": "/tmp"})), "{pod}");
+        let volume = items(&pod["spec"]["volumes"]).iter().find(|it| it["name"] == "tmp").unwrap();
+        assert!(volume["emptyDir"]["sizeLimit"].is_string(), "{pod}");
+    }
+    for (objects, name, gibibytes) in
+        [(&local, "longrun-worker-default", 1), (&pooled, "longrun-sandbox", 16)]
+    {
+        let file = text(&objects.one("ConfigMap", name)["data"]["longrun.yaml"]);
+        assert_says(file, &format!("cache_size: {}KiB", gibibytes << 20));
+    }
 }
 
 #[tokio::test]
@@ -94,7 +112,7 @@ async fn the_service_monitor_finds_every_node_and_autoscalers_own_their_replicas
         has_port && selects(&monitor["selector"]["matchLabels"], service)
     });
     let behind =
-        scraped.flat_map(|service| selected(&objects, &json!({"matchLabels": service["spec"]["selector"]})));
+        scraped.flat_map(|service| objects.selected(&json!({"matchLabels": service["spec"]["selector"]})));
     assert_eq!(BTreeSet::from_iter(behind), BTreeSet::from_iter(objects.all("Deployment").map(component)));
 
     let scalers = objects.all("HorizontalPodAutoscaler").chain(objects.all("ScaledObject"));
@@ -111,7 +129,9 @@ async fn policies_cover_every_pod_and_let_in_only_the_peers_that_are_named() {
     for objects in [&production, &trial] {
         let closed = &objects.one("NetworkPolicy", "longrun")["spec"];
         assert!(closed["ingress"].is_null() && closed["policyTypes"][0] == "Ingress");
-        assert_eq!(selected(objects, &closed["podSelector"]).len(), pods(objects).len());
+        // The sandbox pool has a policy that stands alone.
+        let others = objects.pods().into_iter().map(component).filter(|name| *name != "sandbox");
+        assert_eq!(objects.selected(&closed["podSelector"]), Vec::from_iter(others));
     }
     let own = json!({"podSelector": trial.one("NetworkPolicy", "longrun")["spec"]["podSelector"]});
     let named = &everything()["networkPolicy"];
@@ -128,7 +148,7 @@ async fn policies_cover_every_pod_and_let_in_only_the_peers_that_are_named() {
     ];
     for (objects, name, port, peers) in openings {
         let policy = &objects.one("NetworkPolicy", &format!("longrun-{name}"))["spec"];
-        assert_eq!(selected(objects, &policy["podSelector"]), [name]);
+        assert_eq!(objects.selected(&policy["podSelector"]), [name]);
         let [rule] = items(&policy["ingress"]) else { panic!("{policy}") };
         assert_eq!((&rule["ports"], &rule["from"]), (&json!([{"protocol": "TCP", "port": port}]), &peers));
     }

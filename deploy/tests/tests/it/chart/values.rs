@@ -49,6 +49,8 @@ async fn the_schema_names_the_key_that_is_wrong() {
         ("otel: { sampleRatio: 2 }", "'/otel/sampleRatio': maximum"),
         ("otel: { endpoint: 'collector:4317' }", "'/otel/endpoint'"),
         ("pod: { env: [{ name: A, value: 1 }] }", "'/pod/env/0/value': got number, want string"),
+        ("sandbox: { security: none }", "'/sandbox/security': value must be one of 'userNamespace'"),
+        ("sandbox: { tmpSize: 10GB }", "'/sandbox/tmpSize'"),
         ("networkPolicy: { apiFrom: [{}] }", "'/networkPolicy/apiFrom/0'"),
     ])
     .await;
@@ -104,6 +106,12 @@ async fn values_that_cannot_work_together_are_refused() {
         ),
         ("ingress: { enabled: true }", "ingress.host is missing"),
         ("grpcRoute: { enabled: true }", "grpcRoute.parentRefs is empty"),
+        ("httpRoute: { enabled: true }", "a Gateway takes only one of httpRoute and grpcRoute"),
+        ("config: { api: { max_upload: 8.6 GB } }", "api.tmpSize (8Gi) must be above config.api.max_upload"),
+        (
+            "workers: { a: { config: { sandbox: { cache_size: 1TiB } } } }",
+            "workers.a.tmpSize (16Gi) must be above",
+        ),
         (
             "serviceAccount: { name: own, annotations: { a: b } }",
             "serviceAccount.annotations is for the account",
@@ -118,6 +126,32 @@ async fn values_that_cannot_work_together_are_refused() {
             "{ serviceMonitor: { enabled: true }, networkPolicy: { apiFrom: [{ podSelector: {} }] } }",
             "name Prometheus in networkPolicy.metricsFrom",
         ),
+    ])
+    .await;
+}
+
+#[tokio::test]
+async fn a_sandbox_pool_that_cannot_work_or_would_be_unsafe_is_refused() {
+    assert_refused(&[
+        ("sandbox: { enabled: true }", "sandbox.tokenSecret.name is missing"),
+        ("s3: { url: '' }", "the sandbox pool needs s3.url"),
+        ("sandbox: { security: privileged }", "would open the machine to the pool"),
+        (
+            "config: { sandbox: { token: x } }",
+            "config.sandbox.token is the chart's to set; use sandbox.tokenSecret",
+        ),
+        ("config: { sandbox: { cache_size: 32GiB } }", "sandbox.tmpSize (32Gi) must be above"),
+        (
+            "workers: { a: { config: { sandbox: {} } } }",
+            "workers.a.config.sandbox would not reach the sandbox pool",
+        ),
+        ("pod: { env: [{ name: LONGRUN_SANDBOX_URL, value: x }] }", "may not have LONGRUN_SANDBOX_URL"),
+        ("serviceMonitor: { enabled: true }", "only workers may reach the sandbox pool"),
+    ])
+    .await;
+    assert_refused(&[
+        ("sandbox: { enabled: true, security: restricted }", "keeps bubblewrap from working"),
+        ("{ sandbox: { egress: [{}] }, networkPolicy: { enabled: false } }", "sandbox.egress limits nothing"),
     ])
     .await;
 }

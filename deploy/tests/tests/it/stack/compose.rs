@@ -1,6 +1,12 @@
 //! `deploy/compose.yaml` as Compose reads it, and the real binary with the commands and variables there.
 
-use std::{collections::BTreeMap, fs, os::unix::fs::PermissionsExt, path::Path, process::Command};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    fs,
+    os::unix::fs::PermissionsExt,
+    path::Path,
+    process::Command,
+};
 
 use longrun_testkit::{
     model::{ModelServer, Reply},
@@ -43,10 +49,14 @@ impl Project {
 
     /// The services, as they are after `make-env`. Paths are relative to `deploy/`.
     async fn services() -> Value {
+        Self::whole().await["services"].take()
+    }
+
+    async fn whole() -> Value {
         let project = Self::bare();
         project.make_env().await;
         let config = succeed(project.config().arg("--no-path-resolution")).await;
-        serde_json::from_str::<Value>(&config).unwrap()["services"].take()
+        serde_json::from_str(&config).unwrap()
     }
 }
 
@@ -75,6 +85,10 @@ async fn there_is_no_default_password_and_those_that_were_made_are_kept() {
     let mode = fs::metadata(project.0.path().join(".env")).unwrap().permissions().mode();
     assert_eq!(mode & 0o777, 0o600);
     assert_eq!(project.make_env().await, made);
+    let (kept, last) = made.trim_end().rsplit_once('\n').unwrap();
+    fs::write(project.0.path().join(".env"), kept).unwrap();
+    let name = last.split_inclusive('=').next().unwrap();
+    assert!(project.make_env().await.starts_with(&format!("{kept}\n{name}")), "a missing one is added");
     let other = Project::bare().make_env().await;
     assert!(made.lines().all(|line| !other.contains(line)), "{made}\n{other}");
 }
@@ -128,6 +142,26 @@ async fn nodes_are_given_the_names_and_logins_of_the_services_and_time_to_drain(
 }
 
 #[tokio::test]
+async fn the_sandbox_has_no_credential_but_its_token_and_no_way_to_the_stores() {
+    let project = Project::whole().await;
+    let keys = |map: &Value| Vec::from_iter(BTreeSet::from_iter(map.as_object().unwrap().keys().cloned()));
+    let (services, sandbox) = (&project["services"], &project["services"]["sandbox"]);
+    let variables = ["LONGRUN_CONFIG", "LONGRUN_LISTEN", "LONGRUN_LOG_FORMAT", "LONGRUN_SANDBOX_TOKEN"];
+    assert_eq!(keys(&sandbox["environment"]), variables);
+    let port = text(&sandbox["environment"]["LONGRUN_LISTEN"]).rsplit(':').next().unwrap();
+    assert_eq!(services["worker"]["environment"]["LONGRUN_SANDBOX_URL"], format!("http://sandbox:{port}"));
+
+    assert_eq!(keys(&sandbox["networks"]), ["sandbox"]);
+    assert_eq!(project["networks"]["sandbox"]["internal"], true);
+    let mut neighbours = keys(services);
+    neighbours.retain(|name| services[name]["networks"].get("sandbox").is_some());
+    assert_eq!(neighbours, ["cli", "prometheus", "sandbox", "worker"]);
+    // The rest of each file system is read-only.
+    assert!(items(&sandbox["volumes"]).iter().any(|it| it["target"] == "/tmp"));
+    assert!(text(&services["api"]["tmpfs"][0]).starts_with("/tmp:size="));
+}
+
+#[tokio::test]
 async fn the_collector_prometheus_and_grafana_find_their_files_and_each_other() {
     let services = Project::services().await;
     let node = &services["worker"]["environment"];
@@ -177,12 +211,14 @@ async fn the_binary_finishes_a_run_with_the_commands_variables_and_config_of_eac
     let collector = Receiver::start(|_, _| Answer::Status(200)).await;
     let large = "large ".repeat(5000);
     let echo = Reply::calls("echo", json!({"text": large}));
-    let model = ModelServer::sequence([echo, Reply::says("Done.")]).await;
+    let command = Reply::calls("bash", json!({"command": "python3 -c 'print(6 * 7)' | tee answer"}));
+    let model = ModelServer::sequence([echo, command, Reply::says("Done.")]).await;
+    let ports = BTreeMap::from(["api", "worker", "scheduler", "sandbox"].map(|role| (role, free_port())));
 
     let config = read(&mounted(&services["api"], text(&services["api"]["environment"]["LONGRUN_CONFIG"])));
     let own = format!("{config}\nbus: {{ namespace: {} }}\n", unique_namespace());
     fs::write(folder.path().join("longrun.yaml"), own).unwrap();
-    let agent = json!({"name": "scribe", "model": "openai/scripted", "tools": ["echo"], "plugins": {"large_output": true}});
+    let agent = json!({"name": "scribe", "model": "openai/scripted", "tools": ["echo", "bash"], "plugins": {"large_output": true}});
     fs::write(folder.path().join("scribe.json"), agent.to_string()).unwrap();
     // Only what leads to another container or a mount is replaced, and only where Compose sets it.
     let mut replaced = BTreeMap::from([
@@ -191,6 +227,7 @@ async fn the_binary_finishes_a_run_with_the_commands_variables_and_config_of_eac
         ("LONGRUN_DATABASE_URL", database.url()),
         ("LONGRUN_REDIS_URL", shared_redis_url()),
         ("LONGRUN_AMQP_URL", shared_amqp_url()),
+        ("LONGRUN_SANDBOX_URL", format!("http://{}", ports["sandbox"].0)),
         ("OPENAI_BASE_URL", model.base_url()),
         ("OTEL_EXPORTER_OTLP_ENDPOINT", format!("http://{}", collector.address())),
     ]);
@@ -216,24 +253,24 @@ async fn the_binary_finishes_a_run_with_the_commands_variables_and_config_of_eac
     };
 
     let token = cli(&["keys", "create", "--role", "operator"]).await;
-    let mut nodes = ["api", "worker", "scheduler"].map(|role| {
-        let (address, claim) = free_port();
+    let mut nodes = Vec::from_iter(ports.iter().map(|(role, (address, _))| {
         let mut command = container(role, &address.to_string());
-        (Daemon::spawn(command.args(items(&services[role]["command"]).iter().map(text))), address, claim)
-    });
-    for (node, ..) in &mut nodes {
+        Daemon::spawn(command.args(items(&services[role]["command"]).iter().map(text)))
+    }));
+    for node in &mut nodes {
         node.logs(r#""message":"ready""#).await;
     }
     cli(&Vec::from_iter(items(&services["cli"]["command"]).iter().map(text))).await;
 
     let mut client = program(longrun().canonicalize().unwrap());
-    client.env("LONGRUN_SERVER", format!("http://{}", nodes[0].1)).env("LONGRUN_TOKEN", token);
+    client.env("LONGRUN_SERVER", format!("http://{}", ports["api"].0)).env("LONGRUN_TOKEN", token);
     client
         .args(["run", "scribe.json", "Say it.", "--secret", "pin=LONGRUN_TOKEN"])
         .current_dir(folder.path());
     assert_eq!(succeed(&mut client).await, "Done.");
     let handle = output_handle(model.request(1).await.last_result());
     assert_eq!(cli(&["threads", "output", &handle]).await, large.trim_end());
+    assert!(model.request(2).await.last_result().contains("42"));
     until("a trace", async || collector.posts().iter().any(|post| post.path == "/v1/traces")).await;
     assert!(!folder.path().join("data").exists(), "a container's file system is read-only");
 }

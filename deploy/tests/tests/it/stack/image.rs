@@ -40,6 +40,17 @@ fn the_builder_has_the_rust_that_the_workspace_asks_for() {
 }
 
 #[test]
+fn the_image_has_what_the_sandbox_runs() {
+    let file = read("deploy/Dockerfile");
+    let installed =
+        file.rsplit_once("\nFROM ").unwrap().1.lines().find(|line| line.contains("apt-get install"));
+    let packages = Vec::from_iter(installed.unwrap().split_whitespace());
+    for package in ["bash", "bubblewrap", "python3", "tini"] {
+        assert!(packages.contains(&package), "the Dockerfile does not install {package}");
+    }
+}
+
+#[test]
 fn the_context_has_every_member_of_the_workspace() {
     let (members, ignored) = (in_manifest("members"), read(".dockerignore"));
     let members = members.split('"').skip(1).step_by(2).map(|member| member.trim_end_matches("/*"));

@@ -62,6 +62,7 @@ impl ControlPlane {
         let mut server = program("kube-apiserver");
         server.current_dir(&folder).arg(format!("--etcd-servers=http://{clients}"));
         server.arg(format!("--secure-port={}", address.port())).args([
+            "--allow-privileged",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
             "--endpoint-reconciler-type=none",
@@ -91,7 +92,7 @@ fn client(folder: &std::path::Path) -> Option<Client> {
     Client::builder().no_proxy().tls_certs_only(trusted).timeout(Duration::from_secs(60)).build().ok()
 }
 
-/// It enforces the restricted Pod Security level.
+/// At first it enforces the restricted Pod Security level.
 pub struct Namespace {
     pub name: String,
     plane: &'static ControlPlane,
@@ -134,6 +135,18 @@ impl Namespace {
 
     pub async fn add_secret(&self, name: &str, entries: Value) {
         self.add("secrets", &json!({"metadata": {"name": name}, "stringData": entries})).await.unwrap();
+    }
+
+    /// It is the cluster's, so each test needs a name of its own.
+    pub async fn add_runtime_class(&self, name: &str) {
+        let class = json!({"metadata": {"name": name}, "handler": name});
+        self.call(Method::POST, "apis/node.k8s.io/v1/runtimeclasses", Some(&class)).await.unwrap();
+    }
+
+    /// Sets its Pod Security level.
+    pub async fn enforce(&self, level: &str) {
+        let patch = json!({"metadata": {"labels": {"pod-security.kubernetes.io/enforce": level}}});
+        self.call(Method::PATCH, &format!("api/v1/namespaces/{}", self.name), Some(&patch)).await.unwrap();
     }
 
     pub async fn get(&self, resource: &str, name: &str) -> Value {

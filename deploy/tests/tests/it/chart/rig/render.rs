@@ -4,7 +4,7 @@ use std::fs;
 
 use serde_json::Value;
 
-use super::{program, run};
+use super::{component, items, program, run, selects, text};
 use crate::support::in_repository;
 
 pub struct Objects(pub Vec<Value>);
@@ -18,6 +18,24 @@ impl Objects {
     pub fn one<'a>(&'a self, kind: &'a str, name: &str) -> &'a Value {
         let found = self.all(kind).find(|object| object["metadata"]["name"] == name);
         found.unwrap_or_else(|| panic!("there is no {kind} {name}"))
+    }
+
+    pub fn pods(&self) -> Vec<&Value> {
+        let templates = ["Deployment", "StatefulSet", "Job"].into_iter().flat_map(|kind| self.all(kind));
+        templates.map(|it| &it["spec"]["template"]).chain(self.all("Pod")).collect()
+    }
+
+    /// The components of the pods that a label selector matches.
+    pub fn selected(&self, selector: &Value) -> Vec<&str> {
+        let meets = |pod: &Value, rule: &Value| {
+            assert_eq!(rule["operator"], "NotIn");
+            !items(&rule["values"]).contains(&pod["metadata"]["labels"][text(&rule["key"])])
+        };
+        let matches = |pod: &&Value| {
+            selects(&selector["matchLabels"], pod)
+                && items(&selector["matchExpressions"]).iter().all(|rule| meets(pod, rule))
+        };
+        self.pods().into_iter().filter(matches).map(component).collect()
     }
 }
 
