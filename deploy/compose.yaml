@@ -51,7 +51,7 @@ x-image: &image
 x-longrun: &longrun
   <<: *image
   extra_hosts: ["host.docker.internal:host-gateway"]
-  # In memory. The API keeps the uploads under way here, each up to api.max_upload.
+  # In memory. The API keeps the uploads under way here.
   tmpfs: ["/tmp:size=2g,mode=1777"]
   volumes: ["./longrun.yaml:/etc/longrun/longrun.yaml:ro"]
   environment:

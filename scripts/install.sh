@@ -16,6 +16,7 @@ missing_packages() {
   has redis-server || echo redis-server
   has rabbitmq-server || [ -x /usr/lib/rabbitmq/bin/rabbitmq-server ] || echo rabbitmq-server
   has python3 || echo python3
+  has bwrap || [ "$(uname)" != Linux ] || echo bubblewrap
 }
 
 # apt_install PACKAGE...: leaves the servers stopped, now and at boot.

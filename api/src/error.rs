@@ -56,7 +56,12 @@ pub(crate) fn issuer_unavailable() -> Status {
 
 pub(crate) fn out_of_space(cause: &dyn std::error::Error) -> Status {
     tracing::warn!(%cause, "an upload failed");
-    with_reason(Code::ResourceExhausted, "NO_SPACE", "this node has no room for the upload".into(), ErrorDetails::new())
+    with_reason(
+        Code::ResourceExhausted,
+        "NO_SPACE",
+        "this node has no room for the upload".into(),
+        ErrorDetails::new(),
+    )
 }
 
 /// A status for a caller who speaks plain HTTP, as `google.rpc.Code` maps them.

@@ -30,15 +30,14 @@ mod usage;
 use std::{sync::Arc, time::Duration};
 
 use bytesize::ByteSize;
-use longrun_control::{Control, Objects};
+use longrun_control::{Control, Objects, Spool};
 use longrun_core::{invalid::Invalid, limits, prompt::ModelRequest};
 use longrun_proto::v1::{
     access_service_server::AccessServiceServer, agent_service_server::AgentServiceServer,
-    file_service_server::FileServiceServer,
-    delivery_service_server::DeliveryServiceServer, memory_service_server::MemoryServiceServer,
-    operations_service_server::OperationsServiceServer, retention_service_server::RetentionServiceServer,
-    run_service_server::RunServiceServer, schedule_service_server::ScheduleServiceServer,
-    skill_service_server::SkillServiceServer,
+    delivery_service_server::DeliveryServiceServer, file_service_server::FileServiceServer,
+    memory_service_server::MemoryServiceServer, operations_service_server::OperationsServiceServer,
+    retention_service_server::RetentionServiceServer, run_service_server::RunServiceServer,
+    schedule_service_server::ScheduleServiceServer, skill_service_server::SkillServiceServer,
     thread_service_server::ThreadServiceServer, usage_service_server::UsageServiceServer,
 };
 use serde::Deserialize;
@@ -64,11 +63,19 @@ pub struct ApiSettings {
     pub cors_origins: Vec<String>,
     /// Of one file.
     pub max_upload: ByteSize,
+    /// For all the uploads under way at one node, which wait on its disk.
+    pub upload_space: ByteSize,
 }
 
 impl ApiSettings {
     pub fn check(&self) -> Result<(), Invalid> {
         limits::check_duration("api.watch_poll", self.watch_poll)?;
+        if self.upload_space < self.max_upload {
+            return Err(Invalid::new(
+                "api.upload_space",
+                format!("is {}, and must be at least `api.max_upload`", self.upload_space),
+            ));
+        }
         self.cors_origins.iter().enumerate().try_for_each(|(index, origin)| {
             access::check_origin(origin)
                 .map_err(|why| Invalid::new(format!("api.cors_origins[{index}]"), why))
@@ -78,7 +85,12 @@ impl ApiSettings {
 
 impl Default for ApiSettings {
     fn default() -> Self {
-        Self { watch_poll: Duration::from_millis(500), cors_origins: Vec::new(), max_upload: ByteSize::mib(512) }
+        Self {
+            watch_poll: Duration::from_millis(500),
+            cors_origins: Vec::new(),
+            max_upload: ByteSize::mib(512),
+            upload_space: ByteSize::gib(4),
+        }
     }
 }
 
@@ -92,6 +104,7 @@ pub struct Api {
     authenticator: Arc<Authenticator>,
     cors_origins: Arc<[String]>,
     max_upload: u64,
+    spool: Spool,
     poller: Arc<Poller>,
     render_body: Arc<RenderBody>,
     health: HealthReporter,
@@ -112,6 +125,7 @@ impl Api {
             authenticator: Arc::new(Authenticator::new(control.store().clone(), oidc)),
             cors_origins: settings.cors_origins.into(),
             max_upload: settings.max_upload.0,
+            spool: Spool::new(settings.upload_space.0),
             poller: Arc::new(Poller::new(control.clone(), settings.watch_poll)),
             control,
             objects,

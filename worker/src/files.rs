@@ -30,7 +30,12 @@ impl FileStore for StoredFiles {
         Ok(held.iter().filter(|object| object.size.is_none()).filter_map(|it| it.hash.parse().ok()).collect())
     }
 
-    async fn write(&self, run: &RunInfo, objects: &[(Handle, u64)], content: Content<'_>) -> Result<(), FileError> {
+    async fn write(
+        &self,
+        run: &RunInfo,
+        objects: &[(Handle, u64)],
+        content: Content<'_>,
+    ) -> Result<(), FileError> {
         let handles = Vec::from_iter(objects.iter().map(|(handle, _)| *handle));
         let mut places = outlast(|| self.0.locate(&run.tenant, &handles)).await?;
         places.iter_mut().zip(objects).for_each(|(place, (_, size))| place.size = Some(*size));
@@ -51,14 +56,17 @@ impl FileStore for StoredFiles {
         changes: Changes,
         revision: Revision,
     ) -> Result<Recorded, FileError> {
-        let (thread, mut objects) = ((&run.tenant, ThreadKey(run.thread_key)), files::handles(changes.values().flatten()));
+        let (thread, mut objects) =
+            ((&run.tenant, ThreadKey(run.thread_key)), files::handles(changes.values().flatten()));
         let to = outlast(|| self.0.advance(thread, from, changes.clone(), revision)).await?;
         objects.extend(to.base);
         Ok(Recorded { to, objects })
     }
 }
 
-async fn outlast<T, F: Future<Output = Result<T, ControlError>>>(call: impl FnMut() -> F) -> Result<T, FileError> {
+async fn outlast<T, F: Future<Output = Result<T, ControlError>>>(
+    call: impl FnMut() -> F,
+) -> Result<T, FileError> {
     let is_outage = |error: &ControlError| matches!(error, ControlError::Store(error) if error.is_outage());
     call.retry(patiently()).when(is_outage).await.map_err(explain)
 }

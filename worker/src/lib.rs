@@ -6,8 +6,8 @@
 //! their last commit. All its runs hang on one lease. When that is lost it drops them all, unwritten,
 //! and starts again under a new one.
 
-mod files;
 mod extraction;
+mod files;
 mod follow_up;
 mod held;
 mod journal;

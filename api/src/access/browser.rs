@@ -21,7 +21,15 @@ pub(crate) fn cors(origins: &[String]) -> Option<CorsLayer> {
         .allow_methods(AllowMethods::mirror_request())
         .allow_headers(AllowHeaders::mirror_request())
         .expose_headers(
-            ["grpc-status", "grpc-message", "grpc-status-details-bin", "content-disposition", "content-range", "etag"].map(HeaderName::from_static),
+            [
+                "grpc-status",
+                "grpc-message",
+                "grpc-status-details-bin",
+                "content-disposition",
+                "content-range",
+                "etag",
+            ]
+            .map(HeaderName::from_static),
         )
         .max_age(Duration::from_secs(600));
     (!origins.is_empty()).then(|| layer.allow_origin(origins))

@@ -5,7 +5,10 @@ use std::ops::Range;
 use axum::{
     Json, Router,
     body::Body,
-    extract::{Path, Query, Request, State, rejection::{PathRejection, QueryRejection}},
+    extract::{
+        Path, Query, Request, State,
+        rejection::{PathRejection, QueryRejection},
+    },
     response::{IntoResponse, Response},
     routing::{get, put},
 };
@@ -107,7 +110,8 @@ async fn download(
     let found = api.find(&tenant, &request).await.or_status()?;
     let (size, tag) = (found.file.size, format!("\"{}\"", found.handle));
     let response = described(&found.file).header(header::ETAG, &tag);
-    let is_known = |tags: &str| tags.split(',').any(|it| [&*tag, "*"].contains(&it.trim().trim_start_matches("W/")));
+    let is_known =
+        |tags: &str| tags.split(',').any(|it| [&*tag, "*"].contains(&it.trim().trim_start_matches("W/")));
     let (response, range) = match wanted(&head.headers, &tag, size) {
         _ if text(&head.headers, header::IF_NONE_MATCH).is_some_and(is_known) => {
             (response.status(StatusCode::NOT_MODIFIED), None)
@@ -133,7 +137,9 @@ async fn download(
 
 fn described(file: &v1::File) -> http::response::Builder {
     let (media_type, disposition) = match file.media_type.as_str() {
-        text if PASSIVE.contains(&text) && text.starts_with("text/") => (format!("{text}; charset=utf-8"), "inline"),
+        text if PASSIVE.contains(&text) && text.starts_with("text/") => {
+            (format!("{text}; charset=utf-8"), "inline")
+        }
         passive if PASSIVE.contains(&passive) => (passive.to_owned(), "inline"),
         _ => ("application/octet-stream".to_owned(), "attachment"),
     };
@@ -142,7 +148,10 @@ fn described(file: &v1::File) -> http::response::Builder {
     let exact = utf8_percent_encode(name, NON_ALPHANUMERIC);
     Response::builder()
         .header(header::CONTENT_TYPE, media_type)
-        .header(header::CONTENT_DISPOSITION, format!("{disposition}; filename=\"{plain}\"; filename*=UTF-8''{exact}"))
+        .header(
+            header::CONTENT_DISPOSITION,
+            format!("{disposition}; filename=\"{plain}\"; filename*=UTF-8''{exact}"),
+        )
         .header(header::X_CONTENT_TYPE_OPTIONS, "nosniff")
         .header(header::CONTENT_SECURITY_POLICY, "sandbox; default-src 'none'; media-src 'self'")
         .header(header::CACHE_CONTROL, "private, no-cache")
@@ -158,7 +167,9 @@ enum Wanted {
 /// RFC 9110 lets a server send the whole for a range that it does not understand, or for several.
 fn wanted(headers: &HeaderMap, tag: &str, size: u64) -> Wanted {
     let is_same = text(headers, header::IF_RANGE).is_none_or(|known| known == tag);
-    let asked = text(headers, header::RANGE).filter(|_| is_same && size > 0).map(http_range_header::parse_range_header);
+    let asked = text(headers, header::RANGE)
+        .filter(|_| is_same && size > 0)
+        .map(http_range_header::parse_range_header);
     let Some(Ok(asked)) = asked.filter(|asked| asked.as_ref().is_ok_and(|it| it.ranges.len() == 1)) else {
         return Wanted::All;
     };

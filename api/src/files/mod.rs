@@ -55,7 +55,11 @@ impl Api {
         Ok(self.control.store().load(thread.key, at.unwrap_or(thread.seq)).await?.fold)
     }
 
-    async fn list(&self, tenant: &TenantId, request: v1::ListFilesRequest) -> Result<v1::ListFilesResponse, ControlError> {
+    async fn list(
+        &self,
+        tenant: &TenantId,
+        request: v1::ListFilesRequest,
+    ) -> Result<v1::ListFilesResponse, ControlError> {
         let list = FILES.of(&request.thread_id);
         let page = list.page::<Place>(request.page_size, &request.page_token)?;
         let folder = request.folder.trim_end_matches('/');
@@ -79,13 +83,21 @@ impl Api {
         })
     }
 
-    async fn find(&self, tenant: &TenantId, request: &v1::DownloadFileRequest) -> Result<Found, ControlError> {
+    async fn find(
+        &self,
+        tenant: &TenantId,
+        request: &v1::DownloadFileRequest,
+    ) -> Result<Found, ControlError> {
         let path: FilePath = request.path.parse()?;
         let fold = self.fold_at(tenant, &request.thread_id, request.position.map(read::position)).await?;
         let item = self.objects.item(tenant, &fold.files, &path).await?;
         let problem = match item.ok_or_else(|| ControlError::not_found(Resource::File, &path))? {
             item @ Item::File { handle, .. } => {
-                return Ok(Found { file: describe(&path, &item, &artifacts(&fold)), handle, position: fold.seq });
+                return Ok(Found {
+                    file: describe(&path, &item, &artifacts(&fold)),
+                    handle,
+                    position: fold.seq,
+                });
             }
             Item::Link { target } => format!("is a link to {}; ask for that", quote(&target)),
             Item::Folder { .. } => "is a folder; list it".to_owned(),
@@ -117,7 +129,8 @@ impl FileService for Api {
     ) -> Result<Response<v1::UploadFileResponse>, Status> {
         let (metadata, extensions, mut rest) = request.into_parts();
         let first = rest.message().await?.unwrap_or_default();
-        let (first, rest) = (Request::from_parts(metadata, extensions, first), rest.map_ok(|it| it.data.into()));
+        let (first, rest) =
+            (Request::from_parts(metadata, extensions, first), rest.map_ok(|it| it.data.into()));
         self.upload(first, rest).await.map(Response::new)
     }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use futures::{Stream, StreamExt, stream};
-use longrun_control::{Conflict, ControlError, SpoolError, Spooled};
+use longrun_control::{Conflict, ControlError, SpoolError};
 use longrun_core::{
     access::Caller,
     files::{Attachment, FilePath},
@@ -35,7 +35,8 @@ impl Api {
         let user = read::optional(&first.user).or_status()?;
         self.objects.blobs().or_status()?;
         let refuse = |problem: String| Err(Invalid::new("size", problem)).or_status();
-        let too_large = || refuse(format!("is over the limit of {} bytes, which is `api.max_upload`", self.max_upload));
+        let too_large =
+            || refuse(format!("is over the limit of {} bytes, which is `api.max_upload`", self.max_upload));
         if first.size > Some(self.max_upload) {
             return too_large();
         }
@@ -45,11 +46,11 @@ impl Api {
             Some((tokio::time::timeout(SILENCE, rest.next()).await.unwrap_or_else(silent)?, rest))
         });
         let pieces = Box::pin(stream::iter([Ok(first.data.into())]).chain(watched));
-        let upload = match Spooled::receive(pieces, self.max_upload).await {
+        let upload = match self.spool.receive(pieces, self.max_upload).await {
             Ok(upload) => upload,
             Err(SpoolError::TooLarge(_)) => return too_large(),
             Err(SpoolError::Source(broken)) => return Err(broken),
-            Err(error @ SpoolError::Disk(_)) => return Err(out_of_space(&error)),
+            Err(error @ (SpoolError::Full | SpoolError::Disk(_))) => return Err(out_of_space(&error)),
         };
         if let Some(size) = first.size.filter(|size| *size != upload.size) {
             return refuse(format!("is {size} bytes, but {} came; send the file again", upload.size));
@@ -61,7 +62,12 @@ impl Api {
     }
 
     /// By the rules of admission: it is created on first use, and an end user may use only their own.
-    async fn thread_for(&self, caller: &Caller, id: ThreadId, user: Option<UserId>) -> Result<ThreadKey, ControlError> {
+    async fn thread_for(
+        &self,
+        caller: &Caller,
+        id: ThreadId,
+        user: Option<UserId>,
+    ) -> Result<ThreadKey, ControlError> {
         let new = NewThread { id, user, metadata: <_>::default(), log: Vec::new(), ttl: None, source: None };
         let thread = match self.control.create_thread(&caller.tenant, &new).await {
             Err(ControlError::Conflict { kind: Conflict::ThreadExists, .. }) => {

@@ -23,16 +23,25 @@ const PIECE_BYTES: u64 = 256 << 10;
 impl Client {
     /// Uploads a file under its own name, for [`files`](crate::v1::CreateRunRequest::files) of a run on this thread.
     /// A thread that is not there is created for `user`, which may be empty.
-    pub async fn upload_file(&self, thread_id: &str, user: &str, path: impl AsRef<Path>) -> Result<Attachment> {
+    pub async fn upload_file(
+        &self,
+        thread_id: &str,
+        user: &str,
+        path: impl AsRef<Path>,
+    ) -> Result<Attachment> {
         let path = path.as_ref();
         let unreadable = |error: io::Error| FileError::new(path, None, format!("cannot be read: {error}"));
         let (name, mut outage) = (name_of(path)?, Outage::new(self));
         loop {
             let mut file = File::open(path).await.map_err(unreadable)?;
             // A pipe has no size, and cannot be read again.
-            let size = Some(file.metadata().await.map_err(unreadable)?).filter(|it| it.is_file()).map(|it| it.len());
+            let size =
+                Some(file.metadata().await.map_err(unreadable)?).filter(|it| it.is_file()).map(|it| it.len());
             let (thread_id, name, user) = (thread_id.into(), name.into(), user.into());
-            let (first, failure) = (UploadFileRequest { thread_id, name, user, size, data: Vec::new() }, Arc::new(Mutex::new(None)));
+            let (first, failure) = (
+                UploadFileRequest { thread_id, name, user, size, data: Vec::new() },
+                Arc::new(Mutex::new(None)),
+            );
             let noted = Arc::clone(&failure);
             let pieces = stream! {
                 yield first;

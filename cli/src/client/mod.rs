@@ -22,12 +22,12 @@ use longrun_proto::v1::{Agent, ApplyAgentRequest};
 use tokio_util::sync::CancellationToken;
 use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
+pub(crate) use self::{files::name_of, transport::origin};
 use self::{outage::Outage, transport::Transport};
 pub use self::{
     rpc::{Paged, Rpc},
     updates::Updates,
 };
-pub(crate) use self::{files::name_of, transport::origin};
 
 use crate::{AgentFile, Config, Error, FileError, Result, SkillFolder};
 

@@ -116,13 +116,16 @@ impl Transport {
         self.note(self.ready().await?.server_streaming(request, path, ProstCodec::default()).await)
     }
 
-    pub async fn upload<Q, A>(&self, path: &'static str, messages: impl Stream<Item = Q> + Send + 'static) -> Result<A, Status>
+    pub async fn upload<Q, A>(
+        &self,
+        path: &'static str,
+        messages: impl Stream<Item = Q> + Send + 'static,
+    ) -> Result<A, Status>
     where
         Q: Message + 'static,
         A: Message + Default + 'static,
     {
-        let (path, request) =
-            (PathAndQuery::from_static(path), self.request(messages));
+        let (path, request) = (PathAndQuery::from_static(path), self.request(messages));
         self.note(self.ready().await?.client_streaming(request, path, ProstCodec::default()).await)
     }
 

@@ -68,11 +68,14 @@ impl Files {
         match self {
             Self::List { thread: thread_id, folder, artifacts, at: position, listing } => {
                 let (folder, page_size) = (folder.map(absolute).unwrap_or_default(), listing.page_size());
-                let request = ListFilesRequest { thread_id, folder, position, artifacts, page_size, ..<_>::default() };
-                out.table(client.list(request), &listing, "files", ["PATH", "SIZE", "MODE", "NOTE"], row).await?;
+                let request =
+                    ListFilesRequest { thread_id, folder, position, artifacts, page_size, ..<_>::default() };
+                out.table(client.list(request), &listing, "files", ["PATH", "SIZE", "MODE", "NOTE"], row)
+                    .await?;
             }
             Self::Get { thread: thread_id, path, output, at: position } => {
-                let request = DownloadFileRequest { thread_id, path: absolute(path), position, ..<_>::default() };
+                let request =
+                    DownloadFileRequest { thread_id, path: absolute(path), position, ..<_>::default() };
                 match output.filter(|place| place != Path::new("-")) {
                     Some(place) => save(client.download_file(request), &place).await?,
                     None if out.terminal => show(client.download_file(request), out).await?,
@@ -96,7 +99,11 @@ pub(super) fn check(paths: &[PathBuf]) -> Outcome<()> {
     Ok(())
 }
 
-pub(super) async fn attach(client: &Client, paths: &[PathBuf], request: &mut CreateRunRequest) -> Outcome<()> {
+pub(super) async fn attach(
+    client: &Client,
+    paths: &[PathBuf],
+    request: &mut CreateRunRequest,
+) -> Outcome<()> {
     if !paths.is_empty() && request.thread_id.is_empty() {
         // A repeat with the same key must be the same request.
         request.thread_id = match request.idempotency_key.as_str() {
@@ -133,7 +140,12 @@ fn row(file: &File) -> [String; 4] {
     match file.kind() {
         FileKind::Folder => [path, none(), mode, "folder".into()],
         FileKind::Link => [path, none(), none(), format!("link to {}", file.target)],
-        _ => [path, ByteSize(file.size).to_string(), mode, if file.artifact { "presented".into() } else { none() }],
+        _ => [
+            path,
+            ByteSize(file.size).to_string(),
+            mode,
+            if file.artifact { "presented".into() } else { none() },
+        ],
     }
 }
 
@@ -164,7 +176,8 @@ async fn save(pieces: Pieces, place: &Path) -> Outcome<()> {
     }
     let target = place.canonicalize().or_else(|_| std::path::absolute(place)).map_err(unwritable)?;
     let permissions = present.map_or(Permissions::from_mode(0o666), |it| it.permissions());
-    let draft = tempfile::Builder::new().permissions(permissions).tempfile_in(target.parent().unwrap_or(&target));
+    let draft =
+        tempfile::Builder::new().permissions(permissions).tempfile_in(target.parent().unwrap_or(&target));
     let mut draft = draft.map_err(unwritable)?;
     copy(pieces, &mut draft).await?;
     Ok(draft.persist(target).map(drop).map_err(|failed| unwritable(failed.error))?)

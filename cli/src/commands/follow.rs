@@ -157,7 +157,9 @@ impl Follower {
             }
             let print = self.live.is_none() && self.show == Show::Answer;
             match update.kind {
-                Some(Kind::Event(event)) => self.saw_files |= matches!(event.kind, Some(event::Kind::FilesChanged(_))),
+                Some(Kind::Event(event)) => {
+                    self.saw_files |= matches!(event.kind, Some(event::Kind::FilesChanged(_)))
+                }
                 Some(Kind::Ended(run)) => return conclude(&run, self.out, print),
                 Some(Kind::Waiting(run)) if run.needs_answer() && !self.stay => {
                     return conclude(&run, self.out, print);

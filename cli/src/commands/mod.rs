@@ -142,7 +142,12 @@ pub fn main() -> ExitCode {
 async fn execute(Arguments { command, json, settings }: Arguments) -> Outcome {
     let is_role = matches!(
         command,
-        Command::Serve | Command::Api | Command::Worker | Command::Scheduler | Command::Sandbox | Command::Migrate
+        Command::Serve
+            | Command::Api
+            | Command::Worker
+            | Command::Scheduler
+            | Command::Sandbox
+            | Command::Migrate
     );
     logging::install(!is_role)?;
     let mut session = Session::new(settings.resolve()?, Output::new(json));

@@ -1,6 +1,9 @@
 //! `longrun run`.
 
-use std::{path::{Path, PathBuf}, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    time::Duration,
+};
 
 use clap::Args;
 use longrun_core::agent::Role;

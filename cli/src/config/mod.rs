@@ -149,7 +149,8 @@ impl Config {
             return Err(Error::Usage("LONGRUN_AS_USER is empty; name an end user, or unset it".into()));
         }
         config.secret_key = variable("LONGRUN_SECRET_KEY")?.map(Source::Literal).or(config.secret_key);
-        config.sandbox.token = variable("LONGRUN_SANDBOX_TOKEN")?.map(Source::Literal).or(config.sandbox.token);
+        config.sandbox.token =
+            variable("LONGRUN_SANDBOX_TOKEN")?.map(Source::Literal).or(config.sandbox.token);
         if let Some(queue) = variable("LONGRUN_QUEUE")? {
             config.worker.queue = queue
                 .parse()
@@ -188,7 +189,9 @@ impl Config {
         match &self.document {
             Some(document) if value(self) == value(&written) => document.blame(invalid).into(),
             _ if value(self).is_none() => Error::Usage(invalid.to_string()),
-            _ if invalid.field == "sandbox.url" => Error::Usage(format!("LONGRUN_SANDBOX_URL: {}", invalid.problem)),
+            _ if invalid.field == "sandbox.url" => {
+                Error::Usage(format!("LONGRUN_SANDBOX_URL: {}", invalid.problem))
+            }
             _ => {
                 let (flag, name) = (invalid.field.replace('_', "-"), invalid.field.to_uppercase());
                 Error::Usage(format!("--{flag} or LONGRUN_{name}: {}", invalid.problem))

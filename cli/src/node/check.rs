@@ -36,7 +36,9 @@ pub(super) fn check(agent: &Agent, catalog: &Catalog, sandbox: &SandboxSettings)
         }
         if part.uses_sandbox() {
             catalog.files.as_ref().ok_or_else(|| refuse("sandbox", NO_STORE.into()))?;
-            sandbox.profile(definition.sandbox.profile()).map_err(|problem| refuse("sandbox.profile", problem))?;
+            sandbox
+                .profile(definition.sandbox.profile())
+                .map_err(|problem| refuse("sandbox.profile", problem))?;
         }
         for (index, rail) in definition.rails.iter().enumerate() {
             let extension = rail.split('.').next().unwrap_or_default();

@@ -28,7 +28,9 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::builder::Builder;
 use self::parts::Parts;
-pub(crate) use self::{database::open_store, doctor::examine, parts::configured_providers, sandbox::SandboxNode};
+pub(crate) use self::{
+    database::open_store, doctor::examine, parts::configured_providers, sandbox::SandboxNode,
+};
 use crate::{AgentFile, Client, Config, Error, FileError, Result};
 
 /// Longrun inside this process: a database, a [`Client`] that needs no socket, and the roles that
@@ -182,7 +184,8 @@ impl Longrun {
 
     /// Refuses an agent that names a provider, MCP server or tool that this process does not have.
     pub fn check(&self, agent: &AgentFile) -> Result<(), FileError> {
-        check::check(&agent.agent, &self.parts.kernel.catalog, &self.config.sandbox).map_err(|invalid| agent.blame(invalid))
+        check::check(&agent.agent, &self.parts.kernel.catalog, &self.config.sandbox)
+            .map_err(|invalid| agent.blame(invalid))
     }
 
     /// Takes no more work, hands runs over at their next commit, and closes everything. It waits for

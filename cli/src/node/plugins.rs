@@ -86,7 +86,8 @@ impl Plugin for Storage {
     async fn start(&self, host: &mut Host) -> Result<(), Failure> {
         let outputs = self.objects.blobs().ok().map(|_| Arc::new(StoredOutputs(self.objects.clone())) as _);
         host.provide::<Option<Arc<dyn Outputs>>>(BLOBS, Arc::new(outputs));
-        host.catalog.files = self.objects.blobs().ok().map(|_| Arc::new(StoredFiles(self.objects.clone())) as _);
+        host.catalog.files =
+            self.objects.blobs().ok().map(|_| Arc::new(StoredFiles(self.objects.clone())) as _);
         host.tool(FollowUp::new(self.control.clone()));
         host.provide::<Box<dyn Sequences>>(
             SEQUENCES,

@@ -21,13 +21,15 @@ impl SandboxNode {
     pub async fn open(config: &Config, address: &str) -> Result<Self> {
         crate::install_crypto();
         let (draining, serving, tls) = (CancellationToken::new(), Stage::default(), tls(config)?);
-        let server = Server::new(&config.sandbox, draining.clone()).map_err(|invalid| config.blame(invalid))?;
+        let server =
+            Server::new(&config.sandbox, draining.clone()).map_err(|invalid| config.blame(invalid))?;
         let (listener, address) = bind(address).await?;
         if let Err(why) = server.check().await {
             server.close().await;
             return Err(Error::Usage(why));
         }
-        let (router, stop) = (server.router().merge(longrun_api::probes(None, draining.clone())), serving.stop.clone());
+        let (router, stop) =
+            (server.router().merge(longrun_api::probes(None, draining.clone())), serving.stop.clone());
         serving.tasks.spawn(async move {
             let _alive = stop.clone().drop_guard();
             if let Err(error) = longrun_api::serve(listener, router, tls, stop).await {

@@ -75,7 +75,8 @@ impl Blobs {
 async fn read_exactly(content: &mut (impl AsyncRead + Unpin), size: u64) -> Result<Bytes, BlobError> {
     let mut bytes = vec![0; size as usize];
     let read = content.read_exact(&mut bytes).await;
-    read.map(|_| bytes.into()).map_err(|error| BlobError::BadContent(format!("the content broke off: {error}")))
+    read.map(|_| bytes.into())
+        .map_err(|error| BlobError::BadContent(format!("the content broke off: {error}")))
 }
 
 fn check(named: Handle, found: Handle) -> Result<(), BlobError> {

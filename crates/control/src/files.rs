@@ -1,9 +1,7 @@
 //! A thread's files: their trees in the object store, and uploads.
 
-use std::{io, sync::Arc};
+use std::sync::Arc;
 
-use bytes::Bytes;
-use futures::{Stream, StreamExt};
 use longrun_blobs::BlobError;
 use longrun_core::{
     files::{self, Changes, FilePath, Handle, Item, LOGGED_CHANGES, Manifest, Revision, Tree},
@@ -15,10 +13,8 @@ use longrun_core::{
 };
 use longrun_store::{StoreError, StoredObject, ThreadKey};
 use quick_cache::{Weighter, sync::Cache};
-use sha2::{Digest, Sha256};
-use tokio::io::{AsyncSeekExt, AsyncWriteExt, BufWriter};
 
-use crate::{Control, ControlError, Objects};
+use crate::{Control, ControlError, Objects, Spooled};
 
 /// Items in all the trees that a process keeps decoded. The cache has a single shard, so the largest fits.
 const CACHED_ITEMS: u64 = 2 * limits::FILES as u64;
@@ -29,23 +25,6 @@ pub(crate) struct Trees(Arc<Cache<(TenantId, Handle), Arc<Tree>, ByItems>>);
 #[derive(Clone)]
 struct ByItems;
 
-/// Content that has arrived whole, on this node's disk. An object cannot be written before its hash is known.
-pub struct Spooled {
-    pub handle: Handle,
-    pub size: u64,
-    file: tokio::fs::File,
-}
-
-#[derive(Debug, thiserror::Error)]
-pub enum SpoolError<E> {
-    #[error("is over the limit of {0} bytes")]
-    TooLarge(u64),
-    #[error("the sender broke off")]
-    Source(E),
-    #[error("this node cannot write to its temporary folder: {0}")]
-    Disk(#[from] io::Error),
-}
-
 impl Trees {
     pub fn new() -> Self {
         Self(Arc::new(Cache::with_weighter(16, CACHED_ITEMS, ByItems)))
@@ -55,27 +34,6 @@ impl Trees {
 impl<K> Weighter<K, Arc<Tree>> for ByItems {
     fn weight(&self, _: &K, tree: &Arc<Tree>) -> u64 {
         tree.len().max(LOGGED_CHANGES) as u64
-    }
-}
-
-impl Spooled {
-    pub async fn receive<E>(
-        mut pieces: impl Stream<Item = Result<Bytes, E>> + Unpin,
-        limit: u64,
-    ) -> Result<Self, SpoolError<E>> {
-        let file = tokio::fs::File::from_std(tempfile::tempfile()?);
-        let (mut file, mut hasher, mut size) = (BufWriter::with_capacity(256 << 10, file), Sha256::new(), 0);
-        while let Some(piece) = pieces.next().await.transpose().map_err(SpoolError::Source)? {
-            size += piece.len() as u64;
-            if size > limit {
-                return Err(SpoolError::TooLarge(limit));
-            }
-            hasher.update(&piece);
-            file.write_all(&piece).await?;
-        }
-        file.flush().await?;
-        file.rewind().await?;
-        Ok(Self { handle: hasher.into(), size, file: file.into_inner() })
     }
 }
 
@@ -126,7 +84,12 @@ impl Objects {
     }
 
     /// Keeps an upload for a run to take.
-    pub async fn upload(&self, tenant: &TenantId, thread: ThreadKey, upload: Spooled) -> Result<(), ControlError> {
+    pub async fn upload(
+        &self,
+        tenant: &TenantId,
+        thread: ThreadKey,
+        upload: Spooled,
+    ) -> Result<(), ControlError> {
         self.keep(tenant, thread, (upload.handle, upload.size), upload.file).await
     }
 
@@ -162,7 +125,8 @@ impl Control {
         thread: Option<&ThreadId>,
         spec: &RunSpec,
     ) -> Result<RunSpec, ControlError> {
-        let thread = thread.ok_or_else(|| Invalid::new("files", "needs the thread_id that they were uploaded to"))?;
+        let thread =
+            thread.ok_or_else(|| Invalid::new("files", "needs the thread_id that they were uploaded to"))?;
         let (thread, mut spec) = (self.store().thread(tenant, thread).await?, spec.clone());
         for (index, file) in spec.files.iter_mut().enumerate() {
             let size = match &thread {
@@ -171,7 +135,8 @@ impl Control {
             };
             file.size = size.ok_or_else(|| {
                 let name = quote(file.path.name());
-                let problem = format!("{name} was not uploaded to this thread, or has expired; upload it again");
+                let problem =
+                    format!("{name} was not uploaded to this thread, or has expired; upload it again");
                 Invalid::new(format!("files[{index}].handle"), problem)
             })?;
         }

@@ -24,6 +24,7 @@ mod retry;
 mod schedules;
 mod signing;
 mod skills;
+mod spool;
 mod stopping;
 mod vault;
 
@@ -45,11 +46,11 @@ pub use self::{
     admission::NewRun,
     erasure::Erased,
     error::{Conflict, ControlError, Resource},
-    files::{SpoolError, Spooled},
     keys::{NewKey, hash_of_key},
     objects::{Objects, Pieces},
     retry::RetryOptions,
     schedules::Put,
+    spool::{Spool, SpoolError, Spooled},
     stopping::Seize,
     vault::Vault,
 };

@@ -67,7 +67,11 @@ impl Objects {
     }
 
     /// The places of objects that some thread holds, in the order given.
-    pub async fn locate(&self, tenant: &TenantId, handles: &[Handle]) -> Result<Vec<StoredObject>, ControlError> {
+    pub async fn locate(
+        &self,
+        tenant: &TenantId,
+        handles: &[Handle],
+    ) -> Result<Vec<StoredObject>, ControlError> {
         let found = self.store.objects(tenant, handles).await?;
         let found: HashMap<_, _> = found.iter().map(|object| (object.hash.as_str(), object)).collect();
         let place = |handle: &Handle| found.get(&*handle.to_string()).copied().cloned();
@@ -117,7 +121,9 @@ impl Objects {
                 let address = address(object).map_err(|_| BlobError::NotFound)?;
                 Ok::<_, BlobError>(match is_small {
                     true => stream::iter([blobs.get(&address).await]).boxed(),
-                    false => stream::once(async move { blobs.stream(&address, None).await }).try_flatten().boxed(),
+                    false => {
+                        stream::once(async move { blobs.stream(&address, None).await }).try_flatten().boxed()
+                    }
                 })
             }
         };

@@ -63,7 +63,8 @@ impl Exchange<'_> {
             }
         };
         let changes = wire::Item::read_all(std::mem::take(&mut outcome.changes));
-        let changes = changes.filter(|all| !all.keys().any(|path| path.is_in(SKILLS))).ok_or_else(malformed)?;
+        let changes =
+            changes.filter(|all| !all.keys().any(|path| path.is_in(SKILLS))).ok_or_else(malformed)?;
         if changes.is_empty() {
             return Ok((outcome, None));
         }
@@ -73,7 +74,8 @@ impl Exchange<'_> {
 
     async fn send_tree(&mut self) -> Result<Offer, Broken> {
         let mut tree = self.store.tree(&self.call.run, self.manifest).await?;
-        let mut offer = Offer { stored: tree.values().filter_map(Item::handle).collect(), ..Offer::default() };
+        let mut offer =
+            Offer { stored: tree.values().filter_map(Item::handle).collect(), ..Offer::default() };
         for mount in self.mounts {
             for file in mount.files(&self.call.run).await.map_err(FileError::Refused)? {
                 let handle = Handle::of(&file.content);
@@ -101,7 +103,9 @@ impl Exchange<'_> {
             while let Some(piece) = content.next().await {
                 let mut piece = piece.map_err(|error| error.downcast().unwrap_or(FileError::Unavailable))?;
                 while !piece.is_empty() {
-                    self.session.send(order::Kind::Data(piece.split_to(piece.len().min(PIECE_BYTES)))).await?;
+                    self.session
+                        .send(order::Kind::Data(piece.split_to(piece.len().min(PIECE_BYTES))))
+                        .await?;
                 }
             }
         }
@@ -115,13 +119,16 @@ impl Exchange<'_> {
             return Ok(());
         }
         let sizes: HashMap<_, _> = items().filter_map(|item| Some((item.handle()?, item.size()))).collect();
-        let objects = Vec::from_iter(missing.iter().filter_map(|handle| Some((*handle, *sizes.get(handle)?))));
+        let objects =
+            Vec::from_iter(missing.iter().filter_map(|handle| Some((*handle, *sizes.get(handle)?))));
         self.session.send(order::Kind::Need(Need::of(&missing))).await?;
         let mut broken = None;
         let content = stream::unfold((&mut self.session, &mut broken), |(session, broken)| async move {
             let piece = match session.receive().await {
                 Ok(report::Kind::Data(piece)) => Ok(piece),
-                other => Err(io::Error::other(broken.insert(other.err().unwrap_or_else(malformed)).to_string())),
+                other => {
+                    Err(io::Error::other(broken.insert(other.err().unwrap_or_else(malformed)).to_string()))
+                }
             };
             Some((piece, (session, broken)))
         });
@@ -150,7 +157,8 @@ impl Session {
 fn graft(tree: &mut Tree, folder: &str, file: &MountedFile, handle: Handle) -> Result<(), FileError> {
     let path = format!("{SKILLS}/{folder}/{}", file.path).parse::<FilePath>();
     let path = path.map_err(|invalid| FileError::Refused(invalid.to_string()))?;
-    let folders = std::iter::successors(path.parent().parse::<FilePath>().ok(), |it| it.parent().parse().ok());
+    let folders =
+        std::iter::successors(path.parent().parse::<FilePath>().ok(), |it| it.parent().parse().ok());
     tree.extend(folders.map(|folder| (folder, Item::Folder { mode: Item::FOLDER_MODE })));
     let mode = if file.is_executable { 0o755 } else { Item::FILE_MODE };
     tree.insert(path, Item::File { handle, size: file.content.len() as u64, mode });

@@ -107,7 +107,8 @@ impl SandboxSettings {
 
     /// Those that are written, and `default`.
     pub fn profile_names(&self) -> impl Iterator<Item = &str> {
-        let usual = (!self.profiles.contains_key(Sandbox::DEFAULT_PROFILE)).then_some(Sandbox::DEFAULT_PROFILE);
+        let usual =
+            (!self.profiles.contains_key(Sandbox::DEFAULT_PROFILE)).then_some(Sandbox::DEFAULT_PROFILE);
         usual.into_iter().chain(self.profiles.keys().map(String::as_str))
     }
 
@@ -115,7 +116,10 @@ impl SandboxSettings {
         let usual = || (name == Sandbox::DEFAULT_PROFILE).then(Profile::default);
         self.profiles.get(name).cloned().or_else(usual).ok_or_else(|| {
             let known = Vec::from_iter(self.profile_names()).join(", ");
-            format!("there is no profile {} under `sandbox.profiles` in longrun.yaml, which has {known}", quote(name))
+            format!(
+                "there is no profile {} under `sandbox.profiles` in longrun.yaml, which has {known}",
+                quote(name)
+            )
         })
     }
 
@@ -138,7 +142,8 @@ impl SandboxSettings {
     }
 
     pub fn anchor_paths(&mut self, folder: &Path) {
-        let mut paths = Vec::from_iter(self.ca_file.iter_mut().chain(&mut self.cache_dir).chain(&mut self.bubblewrap));
+        let mut paths =
+            Vec::from_iter(self.ca_file.iter_mut().chain(&mut self.cache_dir).chain(&mut self.bubblewrap));
         if let Some(Source::File { path, .. }) = &mut self.token {
             paths.push(path);
         }
@@ -172,22 +177,40 @@ impl Profile {
         check_url(self.url.as_deref())?;
         let is_own = |path: &Path| ROOTS.iter().chain([&SKILLS]).any(|root| path.starts_with(root));
         let is_misplaced = |path: &PathBuf| !path.is_absolute() || path.parent().is_none() || is_own(path);
-        let is_odd = |(name, value): (&String, &String)| name.is_empty() || name.contains(['=', '\0']) || value.contains('\0');
+        let is_odd = |(name, value): (&String, &String)| {
+            name.is_empty() || name.contains(['=', '\0']) || value.contains('\0')
+        };
         let problems = [
             ("memory", self.memory < ByteSize::mib(32), "must be at least 32MiB".to_owned()),
             ("processes", self.processes < 8, "must be at least 8".into()),
             ("disk", self.disk < self.max_bytes, "must be at least `max_bytes`".into()),
-            ("max_files", !(1..=limits::FILES).contains(&self.max_files), format!("must be 1 to {}", limits::FILES)),
-            ("mounts", self.mounts.iter().any(is_misplaced), "must be absolute paths, other than / and the thread's folders".into()),
+            (
+                "max_files",
+                !(1..=limits::FILES).contains(&self.max_files),
+                format!("must be 1 to {}", limits::FILES),
+            ),
+            (
+                "mounts",
+                self.mounts.iter().any(is_misplaced),
+                "must be absolute paths, other than / and the thread's folders".into(),
+            ),
             ("env", self.env.iter().any(is_odd), "has a name that no variable can have".into()),
-            ("rootfs", self.unconfined && self.rootfs.is_some(), "needs the boundary that `unconfined` removes".into()),
+            (
+                "rootfs",
+                self.unconfined && self.rootfs.is_some(),
+                "needs the boundary that `unconfined` removes".into(),
+            ),
         ];
-        problems.into_iter().find(|(_, found, _)| *found).map_or(Ok(()), |(key, _, why)| Err(Invalid::new(key, why)))
+        problems
+            .into_iter()
+            .find(|(_, found, _)| *found)
+            .map_or(Ok(()), |(key, _, why)| Err(Invalid::new(key, why)))
     }
 }
 
 fn check_url(text: Option<&str>) -> Result<(), Invalid> {
-    let is_origin = |url: Url| matches!(url.scheme(), "http" | "https") && url.path() == "/" && url.username().is_empty();
+    let is_origin =
+        |url: Url| matches!(url.scheme(), "http" | "https") && url.path() == "/" && url.username().is_empty();
     match text.is_none_or(|text| Url::parse(text).is_ok_and(is_origin)) {
         true => Ok(()),
         false => Err(Invalid::new("url", "is malformed; write http://HOST:PORT or https://HOST:PORT")),

@@ -84,7 +84,10 @@ pub(crate) async fn release(
 }
 
 /// The tenants and items of some released holdings, in order and each once.
-pub(crate) fn of_kind<'a>(released: &'a [Row], kind: &str) -> Result<(Vec<&'a str>, Vec<&'a str>), StoreError> {
+pub(crate) fn of_kind<'a>(
+    released: &'a [Row],
+    kind: &str,
+) -> Result<(Vec<&'a str>, Vec<&'a str>), StoreError> {
     let rows = released.iter().filter(|row| row.get::<&str>("kind").is_ok_and(|it| it == kind));
     let mut items = rows
         .map(|row| Ok((row.get("tenant")?, row.get("item")?)))

@@ -83,7 +83,8 @@ impl Store {
         let mut lost = Vec::new();
         for objects in objects.chunks(BATCH) {
             let ids = Vec::from_iter(objects.iter().map(|object| object.generation));
-            let sizes = Vec::from_iter(objects.iter().map(|it| it.size.and_then(|size| i64::try_from(size).ok())));
+            let sizes =
+                Vec::from_iter(objects.iter().map(|it| it.size.and_then(|size| i64::try_from(size).ok())));
             let mut tx = self.db.begin().await?;
             let noted = tx.over(sql(note), &[("id", ids.into()), ("size", sizes.into())]).await?;
             tx.commit().await?;
@@ -94,19 +95,24 @@ impl Store {
     }
 
     pub async fn object(&self, tenant: &TenantId, hash: &str) -> Result<Option<StoredObject>, StoreError> {
-        let select =
-            "SELECT tenant, hash, generation, size FROM objects WHERE tenant = $1 AND hash = $2 AND NOT garbage";
+        let select = "SELECT tenant, hash, generation, size FROM objects WHERE tenant = $1 AND hash = $2 AND NOT garbage";
         self.db.read_one(sql(select).bind(tenant).bind(hash)).await?.as_ref().map(read).transpose()
     }
 
     /// Those of them that there are, in any order.
-    pub async fn objects(&self, tenant: &TenantId, handles: &[Handle]) -> Result<Vec<StoredObject>, StoreError> {
+    pub async fn objects(
+        &self,
+        tenant: &TenantId,
+        handles: &[Handle],
+    ) -> Result<Vec<StoredObject>, StoreError> {
         let select = "
             SELECT o.tenant, o.hash, o.generation, o.size
             FROM {rows} JOIN objects o ON o.tenant = $1 AND o.hash = i.hash AND NOT o.garbage";
         let mut found = Vec::new();
         for hashes in hashes(handles).chunks(BATCH) {
-            found.extend(self.db.read_over(sql(select).bind(tenant), &[("hash", texts(hashes).into())]).await?);
+            found.extend(
+                self.db.read_over(sql(select).bind(tenant), &[("hash", texts(hashes).into())]).await?,
+            );
         }
         found.iter().map(read).collect()
     }
@@ -157,7 +163,8 @@ impl Store {
 
     /// Objects that no thread holds, or ever will again.
     pub async fn garbage(&self, limit: usize) -> Result<Vec<StoredObject>, StoreError> {
-        let select = "SELECT tenant, hash, generation, size FROM objects WHERE garbage ORDER BY generation LIMIT $1";
+        let select =
+            "SELECT tenant, hash, generation, size FROM objects WHERE garbage ORDER BY generation LIMIT $1";
         self.db.read(sql(select).bind(limit)).await?.iter().map(read).collect()
     }
 
@@ -202,7 +209,11 @@ pub(crate) async fn hold(
 }
 
 /// Part of the commit that refers to them.
-pub(crate) async fn make_firm(tx: &mut Connection, thread: ThreadKey, handles: &[Handle]) -> Result<(), StoreError> {
+pub(crate) async fn make_firm(
+    tx: &mut Connection,
+    thread: ThreadKey,
+    handles: &[Handle],
+) -> Result<(), StoreError> {
     let firm = "
         UPDATE holdings SET loose = NULL FROM {rows}
         WHERE thread = $1 AND kind = 'object' AND holdings.item = i.item AND loose IS NOT NULL";

@@ -30,6 +30,7 @@ pub enum Role {
     Worker,
     Scheduler,
     Serve,
+    Sandbox,
 }
 
 impl Role {
@@ -39,6 +40,7 @@ impl Role {
             Self::Worker => "worker",
             Self::Scheduler => "scheduler",
             Self::Serve => "serve",
+            Self::Sandbox => "sandbox",
         }
     }
 }

@@ -10,7 +10,13 @@ pub fn file(path: &FilePath, item: &Item) -> v1::File {
     let (kind, file) = match item {
         Item::File { handle, size, mode } => {
             let media_type = mime_guess::from_path(path.name()).first_or_octet_stream().to_string();
-            let file = v1::File { handle: handle.to_string(), size: *size, mode: *mode, media_type, ..<_>::default() };
+            let file = v1::File {
+                handle: handle.to_string(),
+                size: *size,
+                mode: *mode,
+                media_type,
+                ..<_>::default()
+            };
             (FileKind::File, file)
         }
         Item::Link { target } => (FileKind::Link, v1::File { target: target.to_string(), ..<_>::default() }),
@@ -26,7 +32,11 @@ pub fn attachment(Attachment { path, handle, size }: &Attachment) -> v1::Attachm
 /// Admission finds their sizes.
 pub fn read_attachments(files: &[v1::Attachment]) -> Result<Vec<Attachment>, Invalid> {
     let read = |file: &v1::Attachment| {
-        Ok::<_, Invalid>(Attachment { path: FilePath::upload(&file.name)?, handle: file.handle.parse()?, size: 0 })
+        Ok::<_, Invalid>(Attachment {
+            path: FilePath::upload(&file.name)?,
+            handle: file.handle.parse()?,
+            size: 0,
+        })
     };
     let located = |(index, file)| read(file).map_err(|invalid| invalid.within(&format!("files[{index}]")));
     files.iter().enumerate().map(located).collect()
@@ -36,7 +46,12 @@ pub(crate) fn changed(FilesChanged { cause, to }: &FilesChanged) -> event::Files
     event::FilesChanged {
         tool_call_id: if let Cause::Call(id) = cause { id.clone() } else { String::new() },
         written: to.changes.iter().filter_map(|(path, item)| Some(file(path, item.as_ref()?))).collect(),
-        removed: to.changes.iter().filter(|(_, item)| item.is_none()).map(|(path, _)| path.to_string()).collect(),
+        removed: to
+            .changes
+            .iter()
+            .filter(|(_, item)| item.is_none())
+            .map(|(path, _)| path.to_string())
+            .collect(),
         incomplete: to.base.is_some() && (to.changes.is_empty() || *cause == Cause::Parent),
     }
 }

@@ -180,7 +180,7 @@
 {{ range $it := include "longrun.nodes" . | fromJsonArray }}
   {{ $needs := dict }}
   {{ if eq $it.role "api" }}
-    {{ $needs = dict "api.max_upload" (dig "api" "max_upload" "512MiB" $it.config) }}
+    {{ $needs = dict "api.upload_space" (dig "api" "upload_space" "4GiB" $it.config) }}
   {{ else if and $it.tmpSize (not $it.callsSandbox) (not $it.config.sandbox.cache_dir) }}
     {{ $needs = dict "sandbox.cache_size" $it.config.sandbox.cache_size }}
   {{ end }}

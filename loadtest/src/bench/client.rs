@@ -13,6 +13,7 @@ use futures::{Stream, StreamExt, TryStreamExt};
 use longrun_proto::v1::{
     self, agent_service_client::AgentServiceClient, delta, run_service_client::RunServiceClient,
     run_update::Kind, schedule_service_client::ScheduleServiceClient,
+    thread_service_client::ThreadServiceClient,
 };
 use serde_json::{Value, json};
 use tokio::time::{Instant, timeout};
@@ -85,18 +86,28 @@ impl Client {
         RunServiceClient::new(self.channel())
     }
 
+    pub fn threads(&self) -> ThreadServiceClient<Line> {
+        ThreadServiceClient::new(self.channel())
+    }
+
     pub fn schedules(&self) -> ScheduleServiceClient<Line> {
         ScheduleServiceClient::new(self.channel())
     }
 
     pub async fn apply(&self, name: &str, provider: &str, tool: Value) -> anyhow::Result<()> {
-        let mut definition = json!({"name": name, "model": format!("{provider}/mock"), "tools": [tool]});
+        self.define(json!({"name": name, "model": format!("{provider}/mock"), "tools": [tool]})).await
+    }
+
+    pub async fn define(&self, mut definition: Value) -> anyhow::Result<()> {
         if let Some(limit) = self.agent_limit {
             definition["max_running"] = limit.into();
         }
         let request = v1::ApplyAgentRequest { definition_json: definition.to_string() };
         let applied = AgentServiceClient::new(self.channel()).apply_agent(request).await;
-        applied.map(drop).map_err(refusal).with_context(|| format!("cannot apply the agent {name}"))
+        applied
+            .map(drop)
+            .map_err(refusal)
+            .with_context(|| format!("cannot apply the agent {}", definition["name"]))
     }
 
     /// Admits a run on a new thread, without watching it, and returns its id.

@@ -22,7 +22,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use tokio::runtime::Builder;
 
 use self::{
-    cases::{agent3, fairness, in_flight, long_thread, overload, schedules, watchers},
+    cases::{agent3, fairness, in_flight, long_thread, overload, schedules, watchers, workspace},
     options::Common,
 };
 
@@ -42,6 +42,8 @@ pub enum Command {
     Overload(With<overload::Options>),
     /// Measures how late schedules start their runs: very many at once, then a few every second.
     Schedules(With<schedules::Options>),
+    /// Measures what an edit of one file adds to a run, in a workspace of many.
+    Workspace(With<workspace::Options>),
 }
 
 #[derive(clap::Args)]
@@ -65,6 +67,7 @@ pub fn main(command: Command) -> anyhow::Result<ExitCode> {
         Command::Watchers(with) => with.execute(watchers::run),
         Command::Overload(with) => with.execute(overload::run),
         Command::Schedules(with) => with.execute(schedules::run),
+        Command::Workspace(with) => with.execute(workspace::run),
     }
 }
 

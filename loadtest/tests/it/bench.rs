@@ -229,3 +229,10 @@ async fn mistakes_are_refused_with_their_cause() {
         assert!(status != 0 && out.is_empty() && errors.contains(cause), "{arguments}: {out}{errors}");
     }
 }
+
+#[tokio::test]
+async fn workspace_edits_one_file_among_many_and_finds_them_all_in_a_fork() {
+    let report = passes("workspace --files 300 --edits 3 --remote --embedded").await;
+    assert_eq!(report["files"], 300);
+    assert_positive(&report, &["/bare_run_ms", "/fill_ms", "/restore_ms", "/added_ms/bash/max"]);
+}

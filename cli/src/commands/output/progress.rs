@@ -2,9 +2,18 @@
 
 use std::collections::HashMap;
 
-use longrun_proto::{json, v1::{MessageSource, RequestKind, ToolCall, event::{Custom, Kind}}};
+use longrun_proto::{
+    json,
+    v1::{
+        MessageSource, RequestKind, ToolCall,
+        event::{Custom, Kind},
+    },
+};
 
-use super::{clean::{self, brief}, describe, transcript};
+use super::{
+    clean::{self, brief},
+    describe, transcript,
+};
 
 pub const DIM: &str = "2";
 pub const YELLOW: &str = "33";
@@ -40,7 +49,10 @@ impl Progress {
                 let (style, verdict) = if result.is_error { (RED, " failed") } else { (DIM, "") };
                 lines.push((style, format!("← {tool}{verdict}: {}", brief(&transcript::content(&result)))));
             }
-            Kind::Custom(custom) if custom.name == "output" && let Some(text) = output(custom) => {
+            Kind::Custom(custom)
+                if custom.name == "output"
+                    && let Some(text) = output(custom) =>
+            {
                 lines.extend(text.lines().map(|line| (DIM, format!("  {}", clean::line(line)))));
             }
             kind => lines.extend(aside(kind).map(|(style, text)| (style, format!("[{text}]")))),

@@ -23,6 +23,7 @@ mod cancel;
 mod deep;
 mod deliveries;
 mod effects;
+mod files;
 mod graphs;
 mod history;
 mod limits;

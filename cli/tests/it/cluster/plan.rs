@@ -51,8 +51,9 @@ impl Plan {
     }
 
     /// For the environment of every node.
-    pub fn variables(self, variables: impl IntoIterator<Item = (&'static str, String)>) -> Self {
-        Self { variables: variables.into_iter().collect(), ..self }
+    pub fn variables(mut self, variables: impl IntoIterator<Item = (&'static str, String)>) -> Self {
+        self.variables.extend(variables);
+        self
     }
 
     /// Merges YAML into `longrun.yaml`. `redis_url: URL` replaces a service, and `redis_url: null` removes it.

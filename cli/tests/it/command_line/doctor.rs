@@ -59,7 +59,8 @@ async fn every_part_of_a_cluster_is_tried_and_each_failure_has_its_remedy() {
         "object store",
         "provider openai",
         "rabbitmq",
-        "redis"
+        "redis",
+        "sandbox default"
     ]));
     assert!(checks.values().all(|check| check.starts_with("ok")), "{checks:#?}");
     assert!(examine(&home, 0).await["database"].contains("no schema yet") && model.requests().is_empty());

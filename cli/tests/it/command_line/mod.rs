@@ -15,6 +15,7 @@ mod recovery;
 mod retention;
 mod roles;
 mod run;
+mod sandbox;
 mod schedules;
 mod skills;
 mod teams;

@@ -46,6 +46,11 @@ async fn research() {
 }
 
 #[tokio::test]
+async fn analysis() {
+    assert_eq!(follow("analysis").await.1, [0, 0]);
+}
+
+#[tokio::test]
 async fn approval() {
     let (home, statuses) = follow("approval").await;
     assert_eq!(statuses, [0, 3, 0]);

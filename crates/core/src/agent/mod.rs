@@ -115,7 +115,9 @@ impl Agent {
                 .as_ref()
                 .map(|graph| Graph::compile(graph, &definition, depth))
                 .transpose()?,
-            tools: definition.sandbox.equip(&definition.tools, role == Role::Speaker && definition.graph.is_none()),
+            tools: definition
+                .sandbox
+                .equip(&definition.tools, role == Role::Speaker && definition.graph.is_none()),
             guard,
             abilities,
             role,

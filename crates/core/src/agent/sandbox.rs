@@ -66,7 +66,10 @@ impl Sandbox {
                 && !(self.is_read_only() && WRITING.contains(name))
                 && listed.iter().all(|entry| entry.name != *name)
         };
-        let added = Self::TOOLS.into_iter().filter(is_added).map(|name| ToolEntry { name: name.into(), ..<_>::default() });
+        let added = Self::TOOLS
+            .into_iter()
+            .filter(is_added)
+            .map(|name| ToolEntry { name: name.into(), ..<_>::default() });
         let mut tools: Vec<_> = listed.iter().cloned().chain(added).collect();
         for entry in tools.iter_mut().filter(|_| self.preset == Some(Preset::AskFirst)) {
             if Self::provides(entry) && (entry.name == SHELL || WRITING.contains(&entry.name.as_str())) {
@@ -81,15 +84,17 @@ impl Sandbox {
         limits::check_bytes("sandbox.ignore", self.ignore.concat().len(), limits::IGNORE_BYTES)?;
         let mut rules = ignore::gitignore::GitignoreBuilder::new("/");
         for (index, line) in self.ignore.iter().enumerate() {
-            let refuse = |error: ignore::Error| Invalid::new(format!("sandbox.ignore[{index}]"), error.to_string());
+            let refuse =
+                |error: ignore::Error| Invalid::new(format!("sandbox.ignore[{index}]"), error.to_string());
             rules.add_line(None, line).map_err(refuse)?;
         }
         let writer = listed.iter().position(|it| Self::provides(it) && WRITING.contains(&it.name.as_str()));
         match writer {
             _ if !self.is_read_only() => Ok(()),
-            Some(index) => {
-                Err(Invalid::new(format!("tools[{index}]"), "writes, and the preset is read_only; remove one"))
-            }
+            Some(index) => Err(Invalid::new(
+                format!("tools[{index}]"),
+                "writes, and the preset is read_only; remove one",
+            )),
             None if self.setup.is_empty() => Ok(()),
             None => Err(Invalid::new("sandbox.setup", "could write nothing, as the preset is read_only")),
         }

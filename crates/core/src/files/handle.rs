@@ -32,7 +32,10 @@ impl FromStr for Handle {
             bytes.collect::<Option<Vec<_>>>()?.try_into().ok()
         };
         read().map(Self).ok_or_else(|| {
-            Invalid::new("handle", format!("{} is not a handle, which has 64 hexadecimal digits", quote(text)))
+            Invalid::new(
+                "handle",
+                format!("{} is not a handle, which has 64 hexadecimal digits", quote(text)),
+            )
         })
     }
 }

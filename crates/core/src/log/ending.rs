@@ -77,7 +77,8 @@ pub fn end(run: RunId, fold: &Fold, inbox: &Inbox, stop: Stop, own: &[Entry], no
     let mut usage = progress.map_or(Usage::default(), |run| run.usage);
     let children = fold.open_calls().filter_map(|(_, call)| returned(call.request()?.id, inbox));
     children.for_each(|child| usage += child.usage);
-    let given = progress.and_then(|run| run.given.clone()).filter(|given| given.revision != fold.files.revision);
+    let given =
+        progress.and_then(|run| run.given.clone()).filter(|given| given.revision != fold.files.revision);
     let files = given.filter(|_| stop.reason.status() == Status::Succeeded);
     Ending {
         entries,

@@ -95,7 +95,10 @@ impl Definition {
         limits::check_bytes("schedule", limits::json_bytes(self), limits::SCHEDULE_BYTES)?;
         self.window.map_or(Ok(()), |window| limits::check_period("window", window))?;
         if !self.run.spec.files.is_empty() {
-            return Err(Invalid::new("run.files", "cannot be scheduled; give them to a run on its thread first"));
+            return Err(Invalid::new(
+                "run.files",
+                "cannot be scheduled; give them to a run on its thread first",
+            ));
         }
         if self.run.spec.context.contains_key(CONTEXT_KEY) {
             return Err(Invalid::new("run.context.schedule", "is set for each occurrence; use another key"));

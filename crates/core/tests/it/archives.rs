@@ -52,7 +52,7 @@ fn thread(number: u128, parent: Option<RunId>) -> Thread {
         base: Some(Seq(0)),
         seq: Seq(4),
         outcome: Outcome {
-files: None,
+            files: None,
             stop: StopReason::Cancelled.into(),
             output: String::new(),
             usage: Default::default(),

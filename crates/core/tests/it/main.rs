@@ -8,6 +8,7 @@ mod calendars;
 mod codec;
 mod ending;
 mod fairness;
+mod files;
 mod folds;
 mod formulas;
 mod generate;

@@ -61,7 +61,9 @@ impl Execution<'_> {
                     flight.held_back = true;
                     continue;
                 }
-                Action::Send { .. } | Action::Delegate { .. } if self.waits_for_files(index, toolbox) => continue,
+                Action::Send { .. } | Action::Delegate { .. } if self.waits_for_files(index, toolbox) => {
+                    continue;
+                }
                 Action::Send { .. }
                     if flight.setbacks.contains_key(&index) && !flight.rested.contains(&index) =>
                 {
@@ -140,10 +142,12 @@ impl Execution<'_> {
 
     /// Whether a call must see the files as an earlier one of its step will leave them. Children start together.
     fn waits_for_files(&self, index: usize, toolbox: &Toolbox) -> bool {
-        let user = |call: &Call| toolbox.get(&call.asked.name).map(|it| &it.executor).filter(|it| it.uses_files());
+        let user =
+            |call: &Call| toolbox.get(&call.asked.name).map(|it| &it.executor).filter(|it| it.uses_files());
         self.look(|strand| {
             let Some(own) = strand.calls().get(index).and_then(user) else { return false };
-            let mut earlier = strand.calls().iter().take(index).filter(|call| !call.is_finished()).filter_map(user);
+            let mut earlier =
+                strand.calls().iter().take(index).filter(|call| !call.is_finished()).filter_map(user);
             earlier.any(|other| !matches!((own, other), (Executor::Child(_), Executor::Child(_))))
         })
     }

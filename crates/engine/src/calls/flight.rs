@@ -81,7 +81,11 @@ impl Flight {
         self.sent.push(index);
         let merge = async move {
             let (turn, present) = turn.await;
-            (index, Some(Ok(take_back(store.as_deref(), &info, &present, &returned, answer).await)), Some(turn))
+            (
+                index,
+                Some(Ok(take_back(store.as_deref(), &info, &present, &returned, answer).await)),
+                Some(turn),
+            )
         };
         self.tasks.spawn(merge.in_current_span());
     }

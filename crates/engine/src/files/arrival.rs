@@ -42,7 +42,8 @@ impl Execution<'_> {
         }
         self.run.writer.stage_files(&self.scope, Cause::Upload, received);
         let paths = Vec::from_iter(uploads.iter().map(|file| &file.path));
-        self.write(JsonObject::from_iter([("uploaded_files".to_owned(), json!(paths))])).map_err(misconfigured)?;
+        self.write(JsonObject::from_iter([("uploaded_files".to_owned(), json!(paths))]))
+            .map_err(misconfigured)?;
         let lines = uploads.iter().map(|file| format!("\n- {} ({})", json!(file.path), ByteSize(file.size)));
         self.note(format!("[Longrun] The user has uploaded:{}", lines.collect::<String>()));
         Ok(())

@@ -65,7 +65,8 @@ fn describe(Merge { changes, conflicts }: &Merge) -> String {
         }
     };
     let files = changes.iter().filter(|(_, item)| !item.as_ref().is_some_and(files::Item::is_folder));
-    let changed = files.map(|(path, item)| format!("{path}{}", if item.is_some() { "" } else { " (removed)" }));
+    let changed =
+        files.map(|(path, item)| format!("{path}{}", if item.is_some() { "" } else { " (removed)" }));
     list("The subagent changed", changed.collect());
     let conflicts = conflicts.iter().map(|(path, aside)| match aside {
         Some(aside) => format!("{path} (its version is {aside})"),

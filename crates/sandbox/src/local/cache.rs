@@ -70,7 +70,8 @@ impl Cache {
 
     pub fn borrow(&self, job: &Job) -> io::Result<Copy> {
         let mut shelf = self.shelf.lock();
-        let is_out = |shelf: &mut Shelf| shelf.lent.contains(&job.copy) && !shelf.idle.contains_key(&job.copy);
+        let is_out =
+            |shelf: &mut Shelf| shelf.lent.contains(&job.copy) && !shelf.idle.contains_key(&job.copy);
         self.returned.wait_while_for(&mut shelf, is_out, PATIENCE);
         let copy = match shelf.idle.remove(&job.copy) {
             Some(idle) => idle.copy,
@@ -88,7 +89,11 @@ impl Cache {
         let (amount, ignored_bytes) = (copy.amount(), Arc::clone(&copy.ignored_bytes));
         // Of a copy whose call was cut off, nothing is known.
         let unknown = if copy.revision.is_some() { copy.ignored.clone() } else { vec![copy.root.clone()] };
-        let idle = Idle { kept_bytes: amount.bytes + amount.files as u64 * disk::ENTRY_BYTES, since: Instant::now(), copy };
+        let idle = Idle {
+            kept_bytes: amount.bytes + amount.files as u64 * disk::ENTRY_BYTES,
+            since: Instant::now(),
+            copy,
+        };
         let replaced = {
             let mut shelf = self.shelf.lock();
             shelf.lent.remove(&job.copy);
@@ -98,7 +103,10 @@ impl Cache {
         discard(replaced);
         // Only now, since the next call need not wait for it.
         if job.tool == "bash" {
-            ignored_bytes.store(unknown.iter().filter_map(|place| disk::measure(place).last()).sum(), Ordering::Relaxed);
+            ignored_bytes.store(
+                unknown.iter().filter_map(|place| disk::measure(place).last()).sum(),
+                Ordering::Relaxed,
+            );
         }
         self.trim();
     }
@@ -115,7 +123,8 @@ impl Cache {
             let mut all = Vec::from_iter(idle.iter());
             all.sort_by_key(|(_, idle)| std::cmp::Reverse(idle.since));
             all.retain(|(_, idle)| {
-                let bytes = idle.kept_bytes + idle.copy.ignored_bytes.load(Ordering::Relaxed) + 5 * disk::ENTRY_BYTES;
+                let bytes =
+                    idle.kept_bytes + idle.copy.ignored_bytes.load(Ordering::Relaxed) + 5 * disk::ENTRY_BYTES;
                 let goes = total + bytes > self.size || idle.since.elapsed() > self.ttl;
                 total += if goes { 0 } else { bytes };
                 goes
@@ -132,7 +141,10 @@ fn tend(parent: &Path, cache: &Weak<Cache>, ttl: Duration) {
     for entry in fs::read_dir(parent).into_iter().flatten().flatten() {
         let is_ours = entry.file_name().to_string_lossy().starts_with(PREFIX)
             && entry.metadata().is_ok_and(|it| it.is_dir() && it.uid() == geteuid().as_raw());
-        if is_ours && let Ok(lock) = File::open(entry.path().join(LOCK)) && lock.try_lock().is_ok() {
+        if is_ours
+            && let Ok(lock) = File::open(entry.path().join(LOCK))
+            && lock.try_lock().is_ok()
+        {
             remove(&entry.path());
         }
     }

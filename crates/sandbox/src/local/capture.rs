@@ -24,7 +24,16 @@ pub(super) struct Capture {
 impl Capture {
     pub fn new() -> Self {
         let (head, tail, unsent) = <_>::default();
-        Self { head, tail, total: 0, unsent, is_unsent_cut: false, pieces: 0, streamed: 0, last_piece: Instant::now() }
+        Self {
+            head,
+            tail,
+            total: 0,
+            unsent,
+            is_unsent_cut: false,
+            pieces: 0,
+            streamed: 0,
+            last_piece: Instant::now(),
+        }
     }
 
     pub fn push(&mut self, bytes: &[u8]) {
@@ -47,7 +56,8 @@ impl Capture {
         if bytes.is_empty() {
             return None;
         }
-        (self.pieces, self.streamed, self.last_piece) = (self.pieces + 1, self.streamed + bytes.len(), Instant::now());
+        (self.pieces, self.streamed, self.last_piece) =
+            (self.pieces + 1, self.streamed + bytes.len(), Instant::now());
         Some(format!("{}{}", if std::mem::take(&mut self.is_unsent_cut) { "[…]" } else { "" }, text(&bytes)))
     }
 

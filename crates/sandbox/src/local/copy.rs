@@ -22,8 +22,17 @@ use super::disk;
 use crate::settings::Profile;
 
 /// What programs rebuild. An agent's own patterns follow, and can take one back with `!`.
-const IGNORED: [&str; 9] =
-    ["node_modules/", ".venv/", "venv/", "__pycache__/", ".cache/", ".mypy_cache/", ".pytest_cache/", ".ruff_cache/", ".tox/"];
+const IGNORED: [&str; 9] = [
+    "node_modules/",
+    ".venv/",
+    "venv/",
+    "__pycache__/",
+    ".cache/",
+    ".mypy_cache/",
+    ".pytest_cache/",
+    ".ruff_cache/",
+    ".tox/",
+];
 /// As many as Linux follows.
 const LINKS: usize = 40;
 /// The coarsest clock of any file system.
@@ -69,8 +78,10 @@ impl Copy {
         for line in IGNORED.into_iter().chain(patterns.iter().map(String::as_str)) {
             ignore.add_line(None, line).map_err(io::Error::other)?;
         }
-        let (ignore, (known, ignored, ignored_bytes)) = (ignore.build().map_err(io::Error::other)?, <_>::default());
-        let copy = Self { root, owner, ignore, revision: None, known, is_set_up: false, ignored, ignored_bytes };
+        let (ignore, (known, ignored, ignored_bytes)) =
+            (ignore.build().map_err(io::Error::other)?, <_>::default());
+        let copy =
+            Self { root, owner, ignore, revision: None, known, is_set_up: false, ignored, ignored_bytes };
         copy.lay_out().map(|()| copy)
     }
 
@@ -84,7 +95,10 @@ impl Copy {
 
     fn lay_out(&self) -> io::Result<()> {
         self.make_folder(&self.root, 0o700)?;
-        ROOTS.iter().chain([&SKILLS]).try_for_each(|root| self.make_folder(&self.place(root), Item::FOLDER_MODE))
+        ROOTS
+            .iter()
+            .chain([&SKILLS])
+            .try_for_each(|root| self.make_folder(&self.place(root), Item::FOLDER_MODE))
     }
 
     /// Where a path lies on the disk. It must have no link in it: see [`Self::resolve`].
@@ -113,7 +127,9 @@ impl Copy {
                 return Err(refuse("leads outside /workspace, /uploads, /outputs and /skills"));
             }
             match fs::read_link(self.place(&next)) {
-                Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::NotFound) => path = next,
+                Err(error) if matches!(error.kind(), ErrorKind::InvalidInput | ErrorKind::NotFound) => {
+                    path = next
+                }
                 Err(error) => return Err(refuse(&format!("cannot be reached: {}", error.kind()))),
                 Ok(_) if links == LINKS => return Err(refuse("has too many links, or a loop of them")),
                 Ok(target) => {
@@ -165,26 +181,39 @@ impl Copy {
     }
 
     pub fn amount(&self) -> Amount {
-        Amount::of(self.known.iter().filter(|(path, _)| !path.is_in(SKILLS)).map(|(_, known)| known.item.size()))
+        Amount::of(
+            self.known.iter().filter(|(path, _)| !path.is_in(SKILLS)).map(|(_, known)| known.item.size()),
+        )
     }
 }
 
 impl Stamp {
     pub fn of(metadata: &Metadata) -> Self {
-        Self { changed: (metadata.ctime(), metadata.ctime_nsec()), inode: metadata.ino(), size: metadata.size() }
+        Self {
+            changed: (metadata.ctime(), metadata.ctime_nsec()),
+            inode: metadata.ino(),
+            size: metadata.size(),
+        }
     }
 }
 
 impl Amount {
     pub fn of(sizes: impl Iterator<Item = u64>) -> Self {
-        sizes.fold(Self::default(), |sum, size| Self { files: sum.files + 1, bytes: sum.bytes.saturating_add(size) })
+        sizes.fold(Self::default(), |sum, size| Self {
+            files: sum.files + 1,
+            bytes: sum.bytes.saturating_add(size),
+        })
     }
 
     /// A thread that is over a quota may still shrink.
     pub fn check(self, before: Self, profile: &Profile) -> Result<(), String> {
-        let remedy = "Delete some, or put what can be rebuilt in an ignored folder such as /workspace/.cache.";
+        let remedy =
+            "Delete some, or put what can be rebuilt in an ignored folder such as /workspace/.cache.";
         if self.files > profile.max_files.max(before.files) {
-            return Err(format!("the thread would have more than its quota of {} files and folders. {remedy}", profile.max_files));
+            return Err(format!(
+                "the thread would have more than its quota of {} files and folders. {remedy}",
+                profile.max_files
+            ));
         }
         if self.bytes > profile.max_bytes.0.max(before.bytes) {
             let (bytes, quota) = (ByteSize(self.bytes), profile.max_bytes);

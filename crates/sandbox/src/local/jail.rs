@@ -55,7 +55,8 @@ impl Jail {
             jail.bubblewrap = Some(find_bubblewrap(settings)?);
             jail.arguments = arguments(&jail.profile, &cache.folder)?;
         }
-        let copy = cache.fresh(&[]).map_err(|error| format!("`sandbox.cache_dir` cannot be used: {error}"))?;
+        let copy =
+            cache.fresh(&[]).map_err(|error| format!("`sandbox.cache_dir` cannot be used: {error}"))?;
         let trial = jail.command(&copy, "true", false).output();
         drop(disk::remove(&copy.root));
         let cause = match trial {
@@ -63,7 +64,8 @@ impl Jail {
             Ok(output) => String::from_utf8_lossy(&output.stderr).trim().to_owned(),
             Err(error) => error.to_string(),
         };
-        let user = jail.owner.map(|user| format!(", and the user {user} must be able to reach `sandbox.cache_dir`"));
+        let user =
+            jail.owner.map(|user| format!(", and the user {user} must be able to reach `sandbox.cache_dir`"));
         Err(match jail.bubblewrap {
             Some(_) => format!(
                 "bubblewrap cannot confine a command here ({cause}); it must be 0.8 or newer and allowed to make user \
@@ -104,7 +106,8 @@ impl Jail {
 }
 
 fn find_bubblewrap(settings: &SandboxSettings) -> Result<PathBuf, String> {
-    let on_path = env::split_paths(&env::var_os("PATH").unwrap_or_default()).map(|it| it.join("bwrap")).collect();
+    let on_path =
+        env::split_paths(&env::var_os("PATH").unwrap_or_default()).map(|it| it.join("bwrap")).collect();
     let places: Vec<_> = settings.bubblewrap.clone().map_or(on_path, |place| vec![place]);
     places.into_iter().find(|place| place.is_absolute() && place.is_file()).ok_or_else(|| {
         "bubblewrap is not installed, so commands cannot be confined; its operator can install it (on Linux), name a \
@@ -122,7 +125,10 @@ fn arguments(profile: &Profile, cache: &Path) -> Result<Vec<OsString>, String> {
     all.extend((!profile.network).then(|| "--unshare-net".into()));
     all.extend((!profile.user_namespaces).then(|| "--disable-userns".into()));
     // A tmpfs is memory, and has no limit unless it is given one.
-    all.extend(words(&format!("--size {0} --tmpfs /tmp --size {0} --tmpfs /dev/shm --remount-ro /dev", profile.memory.0 / 4)));
+    all.extend(words(&format!(
+        "--size {0} --tmpfs /tmp --size {0} --tmpfs /dev/shm --remount-ro /dev",
+        profile.memory.0 / 4
+    )));
 
     let same = |path: &Path| (path.to_owned(), path.to_owned());
     let mut shown = match &profile.rootfs {
@@ -132,7 +138,9 @@ fn arguments(profile: &Profile, cache: &Path) -> Result<Vec<OsString>, String> {
     if profile.rootfs.is_none() {
         for (name, text) in OWN_FILES {
             let file = cache.join(name);
-            fs::write(&file, text).and_then(|()| set_mode(&file, 0o644)).map_err(|error| error.to_string())?;
+            fs::write(&file, text)
+                .and_then(|()| set_mode(&file, 0o644))
+                .map_err(|error| error.to_string())?;
             shown.push((file, Path::new("/etc").join(name)));
         }
     }
@@ -141,9 +149,14 @@ fn arguments(profile: &Profile, cache: &Path) -> Result<Vec<OsString>, String> {
     for (source, place) in shown {
         match fs::read_link(&source) {
             // Such as /bin, where it leads to /usr/bin.
-            Ok(target) if place.parent() == Some(Path::new("/")) => all.extend(["--symlink".into(), target.into(), place.into()]),
+            Ok(target) if place.parent() == Some(Path::new("/")) => {
+                all.extend(["--symlink".into(), target.into(), place.into()])
+            }
             _ if source.canonicalize().is_ok_and(|source| cache.starts_with(source)) => {
-                return Err(format!("commands could read other threads' files through {}; move `sandbox.cache_dir`", place.display()));
+                return Err(format!(
+                    "commands could read other threads' files through {}; move `sandbox.cache_dir`",
+                    place.display()
+                ));
             }
             _ => all.extend(["--ro-bind".into(), source.into(), place.into()]),
         }

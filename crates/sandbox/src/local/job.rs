@@ -52,16 +52,22 @@ pub(super) fn perform(shared: &Shared, job: &Job, mut line: Line) {
     let deadline = Instant::now() + Duration::from_millis(job.timeout_ms).min(limits::DURATION);
     let prepared = shared.prepare(&job.profile).and_then(|(cache, jail)| {
         if job.sealed && !jail.profile.is_sealed() {
-            return Err(format!("the profile `{}` has a network here, and none by the worker's settings", job.profile));
+            return Err(format!(
+                "the profile `{}` has a network here, and none by the worker's settings",
+                job.profile
+            ));
         }
-        let copy = cache.borrow(job).map_err(|error| format!("`sandbox.cache_dir` cannot be used: {error}"))?;
+        let copy =
+            cache.borrow(job).map_err(|error| format!("`sandbox.cache_dir` cannot be used: {error}"))?;
         Ok((cache, jail, copy))
     });
     let (cache, jail, mut copy) = match prepared {
         Ok(prepared) => prepared,
         Err(why) => {
             tracing::warn!(why, "the sandbox refuses a call");
-            return drop(line.send(report::Kind::Outcome(Outcome::error(format!("The sandbox refuses to work: {why}.")))));
+            return drop(line.send(report::Kind::Outcome(Outcome::error(format!(
+                "The sandbox refuses to work: {why}."
+            )))));
         }
     };
     let work = Work { job, jail: &jail, copy: &mut copy, line: &mut line, deadline, changes: Changes::new() };
@@ -74,7 +80,8 @@ pub(super) fn perform(shared: &Shared, job: &Job, mut line: Line) {
 
 impl Work<'_> {
     pub fn arguments<T: DeserializeOwned>(&self) -> Result<T, Fault> {
-        serde_json::from_str(&self.job.arguments_json).map_err(|error| format!("The arguments are invalid: {error}.").into())
+        serde_json::from_str(&self.job.arguments_json)
+            .map_err(|error| format!("The arguments are invalid: {error}.").into())
     }
 
     /// For a long search.
@@ -90,9 +97,12 @@ impl Work<'_> {
             Ok(outcome) => outcome,
             Err(Fault::Refused(text)) => Outcome::error(text),
             Err(Fault::Io(error)) if error.kind() == ErrorKind::ConnectionAborted => return Err(error),
-            Err(Fault::Io(error)) => Outcome::error(format!("The call failed, and no file was changed: {error}.")),
+            Err(Fault::Io(error)) => {
+                Outcome::error(format!("The call failed, and no file was changed: {error}."))
+            }
         };
-        outcome.changes = self.changes.iter().map(|(path, item)| wire::Item::of(path, item.as_ref())).collect();
+        outcome.changes =
+            self.changes.iter().map(|(path, item)| wire::Item::of(path, item.as_ref())).collect();
         self.line.send(report::Kind::Outcome(outcome))?;
         let paths = self.changes.iter().filter_map(|(path, item)| Some((item.as_ref()?.handle()?, path)));
         let paths: HashMap<_, _> = paths.collect();

@@ -54,7 +54,8 @@ impl Local {
     pub async fn check_profiles(&self) -> Result<(), String> {
         let shared = Arc::clone(&self.0);
         let check = move || {
-            let prepare = |name| shared.prepare(name).map(drop).map_err(|why| format!("the profile `{name}`: {why}"));
+            let prepare =
+                |name| shared.prepare(name).map(drop).map_err(|why| format!("the profile `{name}`: {why}"));
             shared.settings.profile_names().try_for_each(prepare)
         };
         tokio::task::spawn_blocking(check).await.map_err(|error| error.to_string())?

@@ -18,6 +18,8 @@ use crate::wire::{Outcome, outcome};
 /// Of one answer.
 pub(super) const TEXT_BYTES: usize = 48 << 10;
 const LINES: f64 = 2000.0;
+/// As for git, a file is text unless it has a NUL this early.
+const SNIFFED_BYTES: u64 = 8000;
 const LISTED: usize = 500;
 /// In base64 this is the 5 MB that Anthropic takes, which also bounds the sides.
 const IMAGE_BYTES: u64 = 3_750_000;
@@ -52,8 +54,10 @@ impl Work<'_> {
 impl Lines {
     /// `None` if it is not text.
     pub fn open(place: &Path) -> io::Result<Option<Self>> {
-        let mut reader = BufReader::new(DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(place)?));
-        Ok((!reader.fill_buf()?.contains(&0)).then(|| Self(Box::new(reader))))
+        let (mut rest, mut start) =
+            (DecodeReaderBytesBuilder::new().strip_bom(true).build(File::open(place)?), Vec::new());
+        rest.by_ref().take(SNIFFED_BYTES).read_to_end(&mut start)?;
+        Ok((!start.contains(&0)).then(|| Self(Box::new(BufReader::new(io::Cursor::new(start).chain(rest))))))
     }
 
     /// The next without its end, and whether it was longer than `most`.
@@ -71,7 +75,8 @@ impl Lines {
 pub(super) fn read_file(work: &Work<'_>) -> Result<Outcome, Fault> {
     let Arguments { path, offset, limit } = work.arguments()?;
     let (_, place, size) = work.regular_file(&path)?;
-    let binary = || format!("{} is not text; it has {}. For an image, use view_image.", quote(&path), ByteSize(size));
+    let binary =
+        || format!("{} is not text; it has {}. For an image, use view_image.", quote(&path), ByteSize(size));
     let mut lines = Lines::open(&place)?.ok_or_else(binary)?;
     let (first, most) = (offset.unwrap_or(1.0) as usize, limit.unwrap_or(LINES) as usize);
     let (mut text, mut number) = (String::new(), 0);
@@ -114,12 +119,16 @@ pub(super) fn view_image(work: &Work<'_>) -> Result<Outcome, Fault> {
     }
     let text = format!("{path}, {width} by {height} pixels:");
     let (width, height, media_type) = (width as u64, height as u64, format!("image/{kind}"));
-    Ok(Outcome { image: Some(outcome::Image { path, media_type, content: content.into(), width, height }), ..Outcome::text(text) })
+    Ok(Outcome {
+        image: Some(outcome::Image { path, media_type, content: content.into(), width, height }),
+        ..Outcome::text(text)
+    })
 }
 
 pub(super) fn ls(work: &Work<'_>) -> Result<Outcome, Fault> {
     let Arguments { path: asked, .. } = work.arguments()?;
-    let entries = fs::read_dir(work.copy.place(&work.copy.resolve(&asked)?)).map_err(|error| unreachable(&asked, &error))?;
+    let entries = fs::read_dir(work.copy.place(&work.copy.resolve(&asked)?))
+        .map_err(|error| unreachable(&asked, &error))?;
     let mut entries = entries.collect::<io::Result<Vec<_>>>()?;
     entries.sort_by_cached_key(fs::DirEntry::file_name);
     let mut text = String::new();

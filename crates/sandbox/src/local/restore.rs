@@ -29,20 +29,25 @@ impl Work<'_> {
         let sent = wire::Item::read_all(sent.items).ok_or_else(malformed)?;
         let wanted: Tree = sent.into_iter().filter_map(|(path, item)| Some((path, item?))).collect();
         // Or a file would be written through a link.
-        let is_stray = |path: &&FilePath| !path.is_topmost() && !wanted.get(path.parent()).is_some_and(Item::is_folder);
+        let is_stray =
+            |path: &&FilePath| !path.is_topmost() && !wanted.get(path.parent()).is_some_and(Item::is_folder);
         if let Some(stray) = wanted.keys().find(is_stray) {
             return Err(format!("The thread's files are damaged: {stray} lies in no folder.").into());
         }
-        let (bytes, room) = (ByteSize(Amount::of(wanted.values().map(Item::size)).bytes), self.jail.profile.disk);
+        let (bytes, room) =
+            (ByteSize(Amount::of(wanted.values().map(Item::size)).bytes), self.jail.profile.disk);
         if bytes > room {
-            return Err(format!("The thread's files take {bytes}, and this sandbox has room for {room}.").into());
+            return Err(
+                format!("The thread's files take {bytes}, and this sandbox has room for {room}.").into()
+            );
         }
 
         let was_cut_off = self.copy.revision.take().is_none();
         if was_cut_off && forget_changes(self.copy).is_err() {
             self.copy.clear()?;
         }
-        let present: Tree = self.copy.known.iter().map(|(path, known)| (path.clone(), known.item.clone())).collect();
+        let present: Tree =
+            self.copy.known.iter().map(|(path, known)| (path.clone(), known.item.clone())).collect();
         let changes = files::difference(&present, &wanted);
         // What is ignored was built from other files, or by a command that is to leave no trace.
         let is_stale = was_cut_off || changes.keys().any(|path| path.is_in(WORKSPACE));
@@ -69,7 +74,8 @@ fn forget_changes(copy: &mut Copy) -> io::Result<()> {
         }
     }
     // What a file held is not worth hashing. This stands for content that no tree has.
-    let unknown = || Known { item: Item::File { handle: Handle([0; 32]), size: 0, mode: 0 }, stamp: Stamp::default() };
+    let unknown =
+        || Known { item: Item::File { handle: Handle([0; 32]), size: 0, mode: 0 }, stamp: Stamp::default() };
     copy.known.extend(changed.into_iter().map(|path| (path, unknown())));
     Ok(())
 }
@@ -78,11 +84,17 @@ fn apply(copy: &mut Copy, line: &mut Line, changes: &Changes, is_stale: bool) ->
     let ignored = if is_stale { std::mem::take(&mut copy.ignored) } else { Vec::new() };
     copy.is_set_up &= !is_stale;
     // Folders may be read-only. Each that is changed in is opened up, and gets its mode back at the end.
-    let above_ignored = ignored.iter().filter_map(|place| place.parent()?.strip_prefix(&copy.root).ok()?.to_str());
-    let opened = changes.keys().map(|path| path.parent().to_owned()).chain(above_ignored.map(|it| format!("/{it}")));
+    let above_ignored =
+        ignored.iter().filter_map(|place| place.parent()?.strip_prefix(&copy.root).ok()?.to_str());
+    let opened =
+        changes.keys().map(|path| path.parent().to_owned()).chain(above_ignored.map(|it| format!("/{it}")));
     let opened = BTreeSet::from_iter(opened);
-    let is_folder = |copy: &Copy, path: &str| copy.known.get(path).is_some_and(|known| known.item.is_folder());
-    opened.iter().filter(|path| is_folder(copy, path)).try_for_each(|path| set_mode(&copy.place(path), 0o700))?;
+    let is_folder =
+        |copy: &Copy, path: &str| copy.known.get(path).is_some_and(|known| known.item.is_folder());
+    opened
+        .iter()
+        .filter(|path| is_folder(copy, path))
+        .try_for_each(|path| set_mode(&copy.place(path), 0o700))?;
     ignored.iter().try_for_each(|place| disk::remove(place))?;
 
     for (path, item) in changes.iter().rev() {
@@ -115,7 +127,11 @@ fn apply(copy: &mut Copy, line: &mut Line, changes: &Changes, is_stale: bool) ->
 }
 
 /// Asks for each content once, however many paths have it.
-fn fetch(copy: &mut Copy, line: &mut Line, files: BTreeMap<(Handle, u64), Vec<(&FilePath, u32)>>) -> io::Result<()> {
+fn fetch(
+    copy: &mut Copy,
+    line: &mut Line,
+    files: BTreeMap<(Handle, u64), Vec<(&FilePath, u32)>>,
+) -> io::Result<()> {
     if !files.is_empty() {
         line.send(report::Kind::Need(Need::of(files.keys().map(|(handle, _)| handle))))?;
     }

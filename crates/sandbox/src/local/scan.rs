@@ -105,7 +105,12 @@ fn look_at(entry: &DirEntry) -> io::Result<Option<Seen>> {
     if metadata.is_symlink() {
         let target = fs::read_link(entry.path())?;
         let target = target.to_str().filter(|target| target.len() <= limits::PATH_BYTES);
-        let link = |target: &str| Seen { item: Some(Item::Link { target: target.into() }), stamp: Stamp::default(), size: 0, mode: 0 };
+        let link = |target: &str| Seen {
+            item: Some(Item::Link { target: target.into() }),
+            stamp: Stamp::default(),
+            size: 0,
+            mode: 0,
+        };
         return Ok(target.map(link));
     }
     if !metadata.is_dir() && !metadata.is_file() {

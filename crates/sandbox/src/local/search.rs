@@ -33,7 +33,8 @@ struct Arguments {
 pub(super) fn glob(work: &Work<'_>) -> Result<Outcome, Fault> {
     let Arguments { pattern, path, .. } = work.arguments()?;
     let start = start(work, if pattern.starts_with('/') { "/" } else { &path })?;
-    let (matcher, mut found) = (compile(pattern.trim_start_matches("./").trim_start_matches('/'))?, Vec::new());
+    let (matcher, mut found) =
+        (compile(pattern.trim_start_matches("./").trim_start_matches('/'))?, Vec::new());
     for (path, entry) in walk(work, &start) {
         work.check_time()?;
         if !entry.file_type().is_dir() && matcher.is_match(relative(&path, &start)) {
@@ -50,11 +51,13 @@ pub(super) fn grep(work: &Work<'_>) -> Result<Outcome, Fault> {
     let Arguments { pattern, path, glob, ignore_case } = work.arguments()?;
     let regex = RegexBuilder::new(bounded(&pattern)?).case_insensitive(ignore_case).build();
     let regex = regex.map_err(|error| format!("The pattern is invalid: {error}"))?;
-    let only = (!glob.is_empty()).then(|| compile(&if glob.contains('/') { glob } else { format!("**/{glob}") }));
+    let only =
+        (!glob.is_empty()).then(|| compile(&if glob.contains('/') { glob } else { format!("**/{glob}") }));
     let (only, start, mut found) = (only.transpose()?, start(work, &path)?, Vec::new());
     for (path, entry) in walk(work, &start).filter(|(_, entry)| entry.file_type().is_file()) {
         work.check_time()?;
-        let is_wanted = path == start || only.as_ref().is_none_or(|only| only.is_match(relative(&path, &start)));
+        let is_wanted =
+            path == start || only.as_ref().is_none_or(|only| only.is_match(relative(&path, &start)));
         let Some(Ok(Some(mut lines))) = is_wanted.then(|| Lines::open(entry.path())) else { continue };
         for number in 1_u64.. {
             let Some((line, _)) = lines.next(LINE_BYTES)? else { break };
@@ -79,11 +82,14 @@ fn start(work: &Work<'_>, asked: &str) -> Result<String, Fault> {
 
 fn walk<'a>(work: &'a Work<'_>, start: &str) -> impl Iterator<Item = (String, DirEntry)> + use<'a> {
     let copy = &*work.copy;
-    let path = move |entry: &DirEntry| format!("/{}", entry.path().strip_prefix(&copy.root).unwrap_or(Path::new("")).display());
+    let path = move |entry: &DirEntry| {
+        format!("/{}", entry.path().strip_prefix(&copy.root).unwrap_or(Path::new("")).display())
+    };
     let is_inside_ignored = start.rfind('/') > Some(0) && !copy.known.contains_key(start);
     let is_searched = move |entry: &DirEntry| {
         entry.depth() == 0
-            || (entry.file_name() != ".git" && (is_inside_ignored || !copy.ignores(&path(entry), entry.file_type().is_dir())))
+            || (entry.file_name() != ".git"
+                && (is_inside_ignored || !copy.ignores(&path(entry), entry.file_type().is_dir())))
     };
     let entries = WalkDir::new(copy.place(start)).follow_root_links(false).sort_by_file_name().into_iter();
     entries.filter_entry(is_searched).flatten().map(move |entry| (path(&entry), entry))
@@ -99,11 +105,16 @@ fn compile(pattern: &str) -> Result<GlobMatcher, String> {
         return Err("The pattern has too many braces.".into());
     }
     let glob = GlobBuilder::new(bounded(pattern)?).literal_separator(true).build();
-    glob.map(|glob| glob.compile_matcher()).map_err(|error| format!("{} is no pattern: {}.", quote(pattern), error.kind()))
+    glob.map(|glob| glob.compile_matcher())
+        .map_err(|error| format!("{} is no pattern: {}.", quote(pattern), error.kind()))
 }
 
 fn bounded(pattern: &str) -> Result<&str, String> {
-    if pattern.len() > PATTERN_BYTES { Err(format!("A pattern has at most {PATTERN_BYTES} bytes.")) } else { Ok(pattern) }
+    if pattern.len() > PATTERN_BYTES {
+        Err(format!("A pattern has at most {PATTERN_BYTES} bytes."))
+    } else {
+        Ok(pattern)
+    }
 }
 
 fn list(lines: Vec<String>, most: usize, none: &str) -> Outcome {

@@ -46,10 +46,16 @@ struct Running {
 pub(super) fn bash(work: &mut Work<'_>) -> Result<Outcome, Fault> {
     let Arguments { command, timeout } = work.arguments()?;
     if command.len() > limits::COMMAND_BYTES || command.contains('\0') {
-        return Err(format!("A command has at most {} bytes, and no NUL; put a longer script in a file.", limits::COMMAND_BYTES).into());
+        return Err(format!(
+            "A command has at most {} bytes, and no NUL; put a longer script in a file.",
+            limits::COMMAND_BYTES
+        )
+        .into());
     }
     if work.job.read_only && !work.jail.is_confined() {
-        return Err("The command was not run: this sandbox is unconfined, and cannot keep it from writing.".to_owned().into());
+        return Err("The command was not run: this sandbox is unconfined, and cannot keep it from writing."
+            .to_owned()
+            .into());
     }
     work.copy.let_stamps_age()?;
     work.copy.revision = None;
@@ -61,7 +67,8 @@ pub(super) fn bash(work: &mut Work<'_>) -> Result<Outcome, Fault> {
         }
     }
     work.copy.is_set_up = true;
-    let time = Duration::try_from_secs_f64(timeout.unwrap_or(COMMAND_SECONDS as f64)).unwrap_or(limits::DURATION);
+    let time =
+        Duration::try_from_secs_f64(timeout.unwrap_or(COMMAND_SECONDS as f64)).unwrap_or(limits::DURATION);
     let (status, output) = run(work, &command, time, "The command")?;
     text += &output;
     if !status.success() {
@@ -77,14 +84,22 @@ pub(super) fn bash(work: &mut Work<'_>) -> Result<Outcome, Fault> {
         let why = "only files, folders and links are kept, and only with a path in UTF-8 of up to 1024 bytes";
         text = remark(text, &format!("Deleted {} ({count} in all): {why}.", quote(first)));
     }
-    Ok(Outcome { is_error: !status.success(), ..Outcome::text(if text.is_empty() { "[No output.]".into() } else { text }) })
+    Ok(Outcome {
+        is_error: !status.success(),
+        ..Outcome::text(if text.is_empty() { "[No output.]".into() } else { text })
+    })
 }
 
 /// `who` names it for the model.
 fn run(work: &Work<'_>, command: &str, time: Duration, who: &str) -> Result<(ExitStatus, String), Fault> {
     let (mut pipe, writer) = io::pipe()?;
     let time = time.min(work.deadline.saturating_duration_since(Instant::now()));
-    let child = work.jail.command(work.copy, command, work.job.read_only).stdout(writer.try_clone()?).stderr(writer).spawn()?;
+    let child = work
+        .jail
+        .command(work.copy, command, work.job.read_only)
+        .stdout(writer.try_clone()?)
+        .stderr(writer)
+        .spawn()?;
     let mut running = Running { child, is_confined: work.jail.is_confined() };
     let (mut capture, profile, began) = (Capture::new(), &work.jail.profile, Instant::now());
     let (mut next_memory, mut next_disk) = (began + MEMORY_EVERY, began + DISK_EVERY);
@@ -107,7 +122,10 @@ fn run(work: &Work<'_>, command: &str, time: Duration, who: &str) -> Result<(Exi
         if work.line.is_cut() {
             return Err(cut().into());
         } else if is_over() {
-            break format!("its time of {}", humantime::format_duration(Duration::from_millis(time.as_millis() as u64)));
+            break format!(
+                "its time of {}",
+                humantime::format_duration(Duration::from_millis(time.as_millis() as u64))
+            );
         } else if now >= next_memory {
             if running.memory() > profile.memory.0 {
                 break format!("its {} of memory", profile.memory);
@@ -141,8 +159,11 @@ impl Running {
         let (mut unread, mut kib) = (vec![self.child.id()], 0);
         while let Some(process) = unread.pop() {
             let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
-            let lines = status.lines().filter_map(|line| line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:")));
-            kib += lines.filter_map(|line| line.trim_end_matches("kB").trim().parse::<u64>().ok()).sum::<u64>();
+            let lines = status
+                .lines()
+                .filter_map(|line| line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:")));
+            kib +=
+                lines.filter_map(|line| line.trim_end_matches("kB").trim().parse::<u64>().ok()).sum::<u64>();
             unread.extend(children(process));
         }
         kib * 1024
@@ -154,12 +175,15 @@ impl Drop for Running {
         let id = self.child.id();
         let pid = |id: u32| Pid::from_raw(id.try_into().ok()?);
         if !self.is_confined {
-            drop(pid(id).map(|group| kill_process_group(group, Signal::KILL)));
+            let _ = pid(id).map(|group| kill_process_group(group, Signal::KILL));
         }
         // Killing bubblewrap's child, and not bubblewrap, makes the wait last until the whole namespace is empty.
         let began = Instant::now();
         while self.is_confined && matches!(self.child.try_wait(), Ok(None)) {
-            let killed = children(id).filter_map(pid).filter(|first| kill_process(*first, Signal::KILL).is_ok()).count();
+            let killed = children(id)
+                .filter_map(pid)
+                .filter(|first| kill_process(*first, Signal::KILL).is_ok())
+                .count();
             // A kernel may not list children. They then die with their parent, a moment later.
             if killed == 0 && began.elapsed() > Duration::from_secs(1) {
                 drop(self.child.kill());
@@ -178,7 +202,10 @@ fn children(process: u32) -> impl Iterator<Item = u32> {
 }
 
 fn describe(status: ExitStatus) -> String {
-    status.code().map_or_else(|| format!("signal {}", status.signal().unwrap_or_default()), |code| format!("exit status {code}"))
+    status.code().map_or_else(
+        || format!("signal {}", status.signal().unwrap_or_default()),
+        |code| format!("exit status {code}"),
+    )
 }
 
 fn tail(output: &str) -> &str {

@@ -50,7 +50,9 @@ pub(super) fn edit_file(work: &mut Work<'_>) -> Result<Outcome, Fault> {
     let count = match text.matches(&old_text).count() {
         0 => return Err(refuse("`old_text` is not in it; read the file, and copy the text exactly")),
         count @ 2.. if !replace_all => {
-            return Err(refuse(&format!("`old_text` is in it {count} times; give more of it, or set `replace_all`")));
+            return Err(refuse(&format!(
+                "`old_text` is in it {count} times; give more of it, or set `replace_all`"
+            )));
         }
         count if count.saturating_mul(new_text.len()) > limits::MESSAGE_BYTES => return Err(too_large()),
         count => count,
@@ -68,24 +70,39 @@ fn put(work: &mut Work<'_>, path: &str, content: &[u8]) -> Result<&'static str, 
     }
     let (place, copy) = (work.copy.place(path.as_str()), &mut *work.copy);
     let mode = match fs::symlink_metadata(&place) {
-        Ok(metadata) if !metadata.is_file() => return Err(refuse(&format!("{} is no regular file.", quote(path.as_str())))),
+        Ok(metadata) if !metadata.is_file() => {
+            return Err(refuse(&format!("{} is no regular file.", quote(path.as_str()))));
+        }
         Ok(metadata) => Some(metadata.mode() & 0o777 | OPEN_FILE),
         Err(_) => None,
     };
-    let mut folders = Vec::from_iter(std::iter::successors(path.parent().parse::<FilePath>().ok(), |it| it.parent().parse().ok()));
+    let mut folders = Vec::from_iter(std::iter::successors(path.parent().parse::<FilePath>().ok(), |it| {
+        it.parent().parse().ok()
+    }));
     folders.reverse();
     let steps = folders.iter().map(|folder| (folder, true)).chain([(&path, false)]);
-    let ignored = steps.clone().find(|(step, is_folder)| copy.ignores(step.as_str(), *is_folder)).map(|(step, _)| step);
+    let ignored =
+        steps.clone().find(|(step, is_folder)| copy.ignores(step.as_str(), *is_folder)).map(|(step, _)| step);
 
-    let file = Item::File { handle: Handle::of(content), size: content.len() as u64, mode: mode.unwrap_or(Item::FILE_MODE) };
-    let kept = steps.take_while(|(step, _)| Some(*step) != ignored).filter_map(|(step, is_folder)| match copy.known.get(step) {
-        None if is_folder => Some((step.clone(), Some(Item::Folder { mode: Item::FOLDER_MODE }))),
-        known if !is_folder && known.is_none_or(|known| known.item != file) => Some((step.clone(), Some(file.clone()))),
-        _ => None,
-    });
+    let file = Item::File {
+        handle: Handle::of(content),
+        size: content.len() as u64,
+        mode: mode.unwrap_or(Item::FILE_MODE),
+    };
+    let kept =
+        steps.take_while(|(step, _)| Some(*step) != ignored).filter_map(|(step, is_folder)| {
+            match copy.known.get(step) {
+                None if is_folder => Some((step.clone(), Some(Item::Folder { mode: Item::FOLDER_MODE }))),
+                known if !is_folder && known.is_none_or(|known| known.item != file) => {
+                    Some((step.clone(), Some(file.clone())))
+                }
+                _ => None,
+            }
+        });
     let (changes, before): (Changes, _) = (kept.collect(), copy.amount());
     let others = copy.known.iter().filter(|(path, _)| !path.is_in(SKILLS) && !changes.contains_key(*path));
-    let after = Amount::of(others.map(|(_, known)| &known.item).chain(changes.values().flatten()).map(Item::size));
+    let after =
+        Amount::of(others.map(|(_, known)| &known.item).chain(changes.values().flatten()).map(Item::size));
     after.check(before, &work.jail.profile).map_err(|why| refuse(&why))?;
 
     copy.revision = None;

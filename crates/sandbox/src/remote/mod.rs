@@ -40,8 +40,11 @@ impl Remote {
 
     /// All that the pool's name stands for. Every worker ranks them alike, so a thread finds its cached copy.
     async fn nodes(&self, copy: &str) -> Result<Vec<SocketAddr>, Unopened> {
-        let found = tokio::net::lookup_host((self.host(), self.url.port_or_known_default().unwrap_or_default())).await;
-        let mut nodes = Vec::from_iter(found.map_err(|error| Unopened::Away(format!("{}: {error}", self.host())))?);
+        let found =
+            tokio::net::lookup_host((self.host(), self.url.port_or_known_default().unwrap_or_default()))
+                .await;
+        let mut nodes =
+            Vec::from_iter(found.map_err(|error| Unopened::Away(format!("{}: {error}", self.host())))?);
         nodes.sort_by_cached_key(|node| Digest::of(format!("{copy} {node}").as_bytes()).0);
         Ok(nodes)
     }
@@ -71,11 +74,16 @@ impl Remote {
 
     async fn open_at(&self, node: SocketAddr, job: Job) -> Result<Session, Unopened> {
         let refused = |error: &dyn Error| Unopened::Refused(error.to_string());
-        let channel = self.channels.get_or_insert_with(&node, || self.channel(node)).map_err(|error| refused(&*error))?;
+        let channel = self
+            .channels
+            .get_or_insert_with(&node, || self.channel(node))
+            .map_err(|error| refused(&*error))?;
         let token = self.settings.read_token().map_err(|invalid| refused(&invalid))?;
         let (orders, rest) = mpsc::channel(BACKLOG);
         let mut request = Request::new(ReceiverStream::new(rest));
-        request.metadata_mut().insert("authorization", format!("Bearer {token}").parse().map_err(|error| refused(&error))?);
+        request
+            .metadata_mut()
+            .insert("authorization", format!("Bearer {token}").parse().map_err(|error| refused(&error))?);
         let mut client = SandboxServiceClient::new(channel).max_decoding_message_size(MESSAGE_BYTES);
         // The job follows the server's headers, so a call that fails before them has certainly not begun.
         match client.perform(request).await {
@@ -109,5 +117,7 @@ impl Sandbox for Remote {
 /// The outer errors of a connection say no more than "transport error".
 fn explain(status: &Status) -> String {
     let causes = std::iter::successors(status.source(), |cause| (*cause).source());
-    causes.last().map_or_else(|| format!("{}: {}", status.code().description(), status.message()), ToString::to_string)
+    causes
+        .last()
+        .map_or_else(|| format!("{}: {}", status.code().description(), status.message()), ToString::to_string)
 }

@@ -35,7 +35,8 @@ impl Server {
     }
 
     pub fn router(&self) -> axum::Router {
-        Routes::new(SandboxServiceServer::new(self.clone()).max_decoding_message_size(MESSAGE_BYTES)).into_axum_router()
+        Routes::new(SandboxServiceServer::new(self.clone()).max_decoding_message_size(MESSAGE_BYTES))
+            .into_axum_router()
     }
 
     /// Says why commands cannot be run under some profile, if they cannot.
@@ -62,7 +63,11 @@ impl Server {
         if shown != Some(Handle::of(format!("Bearer {token}").as_bytes())) {
             return Err(Status::unauthenticated("the token is not this sandbox's"));
         }
-        if self.draining.is_cancelled() { Err(Status::unavailable("this sandbox is shutting down")) } else { Ok(()) }
+        if self.draining.is_cancelled() {
+            Err(Status::unavailable("this sandbox is shutting down"))
+        } else {
+            Ok(())
+        }
     }
 }
 
@@ -70,7 +75,10 @@ impl Server {
 impl SandboxService for Server {
     type PerformStream = BoxStream<'static, Result<Report, Status>>;
 
-    async fn perform(&self, request: Request<Streaming<Order>>) -> Result<Response<Self::PerformStream>, Status> {
+    async fn perform(
+        &self,
+        request: Request<Streaming<Order>>,
+    ) -> Result<Response<Self::PerformStream>, Status> {
         self.admit(&request)?;
         let (local, mut incoming) = (self.local.clone(), request.into_inner());
         let begin = async move {
@@ -78,7 +86,8 @@ impl SandboxService for Server {
                 return Err(Status::invalid_argument("the first order must be a job"));
             };
             let opened = local.open(job).await;
-            let Session { orders, reports } = opened.map_err(|error| Status::unavailable(error.to_string()))?;
+            let Session { orders, reports } =
+                opened.map_err(|error| Status::unavailable(error.to_string()))?;
             // Polled with the reports, so that it ends with them.
             let relay = async move {
                 while let Ok(Some(order)) = incoming.message().await

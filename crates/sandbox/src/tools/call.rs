@@ -47,7 +47,14 @@ impl SandboxTool {
         let digest = |of: serde_json::Value| Digest::of(of.to_string().as_bytes()).to_string();
         let mounted = digest(mounts.iter().map(|mount| json!([mount.name(), mount.version()])).collect());
         Job {
-            copy: digest(json!([run.tenant, run.thread, run.thread_key, asked.profile(), asked.ignore, asked.setup])),
+            copy: digest(json!([
+                run.tenant,
+                run.thread,
+                run.thread_key,
+                asked.profile(),
+                asked.ignore,
+                asked.setup
+            ])),
             profile: asked.profile().to_owned(),
             sealed: *is_sealed,
             revision: format!("{}:{mounted}", manifest.revision.0),
@@ -83,20 +90,37 @@ impl Tool for SandboxTool {
     }
 
     async fn call(&self, call: Invocation) -> Result<ToolOutput, ToolError> {
-        let (bench, manifest, next) = (&*self.bench, call.files.clone().unwrap_or_default(), Revision::generate());
+        let (bench, manifest, next) =
+            (&*self.bench, call.files.clone().unwrap_or_default(), Revision::generate());
         let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_jitter();
-        let backoff = backoff.with_max_delay(Duration::from_secs(2)).without_max_times().with_total_delay(Some(PATIENCE));
+        let backoff = backoff
+            .with_max_delay(Duration::from_secs(2))
+            .without_max_times()
+            .with_total_delay(Some(PATIENCE));
         let open = || bench.sandbox.open(self.job(&call, &manifest, next));
         // The causes name the operator's addresses, which the model has no business knowing.
-        let session = open.retry(backoff).when(|error| matches!(error, Unopened::Away(_))).await.map_err(|error| {
-            tracing::warn!(%error, "a sandbox takes no call");
-            ToolError::NotSent("the sandbox cannot be reached; `longrun doctor` tells its operator why".into())
-        })?;
-        let exchange = Exchange { session, store: &*bench.store, call: &call, manifest: &manifest, mounts: &bench.mounts };
+        let session =
+            open.retry(backoff).when(|error| matches!(error, Unopened::Away(_))).await.map_err(|error| {
+                tracing::warn!(%error, "a sandbox takes no call");
+                ToolError::NotSent(
+                    "the sandbox cannot be reached; `longrun doctor` tells its operator why".into(),
+                )
+            })?;
+        let exchange = Exchange {
+            session,
+            store: &*bench.store,
+            call: &call,
+            manifest: &manifest,
+            mounts: &bench.mounts,
+        };
         match exchange.carry_out(next).await {
             Ok((outcome, recorded)) => Ok(output(outcome, recorded)),
-            Err(Broken::Files(FileError::Refused(why))) => Ok(ToolOutput::error(format!("No file was changed: {why}."))),
-            Err(Broken::Files(error)) => Err(ToolError::UnknownOutcome(format!("{error}, and no file was changed"))),
+            Err(Broken::Files(FileError::Refused(why))) => {
+                Ok(ToolOutput::error(format!("No file was changed: {why}.")))
+            }
+            Err(Broken::Files(error)) => {
+                Err(ToolError::UnknownOutcome(format!("{error}, and no file was changed")))
+            }
             Err(Broken::Sandbox(cause)) => {
                 tracing::warn!(cause, "a sandbox broke off");
                 Err(ToolError::UnknownOutcome("the sandbox broke off, and no file was changed".into()))

@@ -43,12 +43,18 @@ impl Sandboxes {
         let settings = Arc::new(settings.clone());
         let urls = settings.url.iter().chain(settings.profiles.values().flat_map(|profile| &profile.url));
         let pools = urls.map(|url| Ok((url.clone(), Arc::new(Remote::new(url, Arc::clone(&settings))?))));
-        Ok(Self { pools: pools.collect::<Result<_, Invalid>>()?, local: Local::new(Arc::clone(&settings)), settings })
+        Ok(Self {
+            pools: pools.collect::<Result<_, Invalid>>()?,
+            local: Local::new(Arc::clone(&settings)),
+            settings,
+        })
     }
 
     /// Runs a command under a profile, just as an agent would.
     pub async fn examine(&self, name: &str) -> Finding {
-        let Ok(profile) = self.settings.profile(name) else { return Finding::bad("there is no such profile", "") };
+        let Ok(profile) = self.settings.profile(name) else {
+            return Finding::bad("there is no such profile", "");
+        };
         let pool = self.settings.pool_of(&profile);
         let job = Job {
             copy: format!("doctor:{name}"),
@@ -70,13 +76,17 @@ impl Sandboxes {
             }
         };
         let found = match (trial.await, pool) {
-            (Err(problem), Some(_)) => Finding::bad(problem, "check `sandbox.url`, the token, and that `longrun sandbox` runs there"),
+            (Err(problem), Some(_)) => {
+                Finding::bad(problem, "check `sandbox.url`, the token, and that `longrun sandbox` runs there")
+            }
             // Nobody has asked for a sandbox, and most agents need none.
             (Err(problem), None) if self.settings.profiles.is_empty() => {
                 Finding::doubtful(problem, "agents with a shell or files need one; see docs/sandbox.md")
             }
             (Err(problem), None) => Finding::bad(problem, "see docs/sandbox.md"),
-            (Ok(()), _) if profile.unconfined => Finding::doubtful("commands run with no boundary", "remove `unconfined`"),
+            (Ok(()), _) if profile.unconfined => {
+                Finding::doubtful("commands run with no boundary", "remove `unconfined`")
+            }
             (Ok(()), _) if profile.network => Finding::good("confined, with the network"),
             (Ok(()), _) => Finding::good("confined, with no network"),
         };

@@ -38,15 +38,20 @@ impl Tool for PresentFiles {
     async fn call(&self, call: Invocation) -> Result<ToolOutput, ToolError> {
         let tree = match self.store.tree(&call.run, &call.files.unwrap_or_default()).await {
             Ok(tree) => tree,
-            Err(FileError::Refused(why)) => return Ok(ToolOutput::error(format!("Nothing was presented: {why}."))),
+            Err(FileError::Refused(why)) => {
+                return Ok(ToolOutput::error(format!("Nothing was presented: {why}.")));
+            }
             Err(error) => return Err(ToolError::UnknownOutcome(error.to_string())),
         };
         let asked = call.arguments.get("paths").and_then(Value::as_array).into_iter().flatten();
-        Ok(match asked.filter_map(Value::as_str).map(|path| find(&tree, path)).collect::<Result<Vec<_>, _>>() {
-            Ok(paths) => ToolOutput::text(format!("The user can now download {}.", paths.join(", ")))
-                .writing("artifacts", json!(paths)),
-            Err(why) => ToolOutput::error(format!("Nothing was presented: {why}.")),
-        })
+        Ok(
+            match asked.filter_map(Value::as_str).map(|path| find(&tree, path)).collect::<Result<Vec<_>, _>>()
+            {
+                Ok(paths) => ToolOutput::text(format!("The user can now download {}.", paths.join(", ")))
+                    .writing("artifacts", json!(paths)),
+                Err(why) => ToolOutput::error(format!("Nothing was presented: {why}.")),
+            },
+        )
     }
 }
 

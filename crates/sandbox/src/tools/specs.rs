@@ -29,7 +29,8 @@ pub(super) fn of(name: &str, asked: &agent::Sandbox, profile: &Profile) -> ToolS
             &["path", "content"],
         ),
         "edit_file" => (
-            "Replaces text in a file. `old_text` must be there exactly once, unless `replace_all` is set.".into(),
+            "Replaces text in a file. `old_text` must be there exactly once, unless `replace_all` is set."
+                .into(),
             json!({ "path": path, "old_text": path, "new_text": text, "replace_all": { "type": "boolean" } }),
             &["path", "old_text", "new_text"],
         ),
@@ -49,7 +50,9 @@ pub(super) fn of(name: &str, asked: &agent::Sandbox, profile: &Profile) -> ToolS
             }),
             &["pattern"],
         ),
-        "view_image" => ("Shows you a PNG, JPEG, GIF or WebP file.".into(), json!({ "path": path }), &["path"]),
+        "view_image" => {
+            ("Shows you a PNG, JPEG, GIF or WebP file.".into(), json!({ "path": path }), &["path"])
+        }
         _ => (
             "Offers finished files, usually in /outputs, to the user for download.".into(),
             json!({ "paths": { "type": "array", "items": path, "minItems": 1, "maxItems": 100 } }),
@@ -62,13 +65,17 @@ pub(super) fn of(name: &str, asked: &agent::Sandbox, profile: &Profile) -> ToolS
 
 fn shell(asked: &agent::Sandbox, profile: &Profile) -> String {
     let places = match profile.unconfined {
-        true => "It starts in the workspace. Reach the user's files as ../uploads, and put what you make for them in ../outputs.",
+        true => {
+            "It starts in the workspace. Reach the user's files as ../uploads, and put what you make for them in ../outputs."
+        }
         false => PLACES,
     };
     let lasting = match asked.is_read_only() {
         true => "These are read-only. Only /tmp can be written, and is emptied after each command.",
-        false => "Only files there last: no variable, directory change, background process or /tmp reaches the next \
-            command, and ignored folders such as node_modules and .venv may be gone by then.",
+        false => {
+            "Only files there last: no variable, directory change, background process or /tmp reaches the next \
+            command, and ignored folders such as node_modules and .venv may be gone by then."
+        }
     };
     let network = if profile.is_sealed() { " There is no network." } else { "" };
     format!("Runs a command with bash, and returns its output. {places} {lasting}{network}")

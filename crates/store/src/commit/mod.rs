@@ -279,8 +279,11 @@ impl Write for Commit {
     }
 
     fn is_common(&self) -> bool {
-        let plain =
-            self.payload.is_some() && !self.rewinds && self.consumed.is_empty() && self.opened.is_empty() && self.objects.is_empty();
+        let plain = self.payload.is_some()
+            && !self.rewinds
+            && self.consumed.is_empty()
+            && self.opened.is_empty()
+            && self.objects.is_empty();
         // A run that succeeds without ever getting a letter leaves no rows in the inbox or in requests.
         let leaves_nothing = |seen: &LetterNo, outcome: &Outcome| {
             seen.0 == 0 && outcome.stop.reason.status() == Status::Succeeded

@@ -28,7 +28,7 @@ pub fn archived(id: &str, run: RunId, parent: Option<RunId>) -> (archive::Thread
         base: Some(Seq(0)),
         seq: Seq(2),
         outcome: Outcome {
-files: None,
+            files: None,
             stop: StopReason::Completed.into(),
             output: "bye".into(),
             usage: Default::default(),

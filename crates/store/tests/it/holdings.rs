@@ -1,7 +1,9 @@
 //! A prompt or an object stays for exactly as long as some thread holds it.
 
-use longrun_core::prompt::Shared;
-use longrun_store::{Deleted, Keeper, NewThread, StoredObject, ThreadRecord};
+use std::time::Duration;
+
+use longrun_core::{files::Handle, prompt::Shared};
+use longrun_store::{Deleted, Keeper, NewThread, StoredObject, Then, ThreadKey, ThreadRecord};
 
 use crate::{interleave::ALL_THREADS, support::*};
 
@@ -10,6 +12,7 @@ on_both!(
     an_agents_own_prompt_outlives_every_thread,
     content_that_comes_back_is_not_taken_for_its_garbage,
     a_thread_that_is_gone_holds_nothing,
+    what_no_commit_refers_to_is_let_go_once_its_thread_has_no_run,
 );
 
 const ALL_PROMPTS: &str = "SELECT 1 FROM prompts FOR UPDATE";
@@ -86,6 +89,62 @@ async fn a_thread_that_is_gone_holds_nothing(db: &Db) {
     hold_prompt(db, &gone).await;
     assert_eq!((hold_object(db, &gone).await, fork(db, &gone).await), (None, None));
     assert_eq!(db.counts(["prompts", "objects", "holdings", "threads"]).await, [0; 4]);
+}
+
+async fn hold_loosely(db: &Db, thread: ThreadKey, content: &str) -> StoredObject {
+    db.store
+        .hold_loosely(&db.tenant, thread, &[Handle::of(content.as_bytes())])
+        .await
+        .unwrap()
+        .unwrap()
+        .remove(0)
+}
+
+async fn expire(db: &Db) {
+    db.store.expire_loose_holdings(Duration::from_secs(60)).await.unwrap();
+}
+
+const AGE: &str = "UPDATE holdings SET loose = 0 WHERE loose IS NOT NULL";
+
+async fn what_no_commit_refers_to_is_let_go_once_its_thread_has_no_run(db: &Db) {
+    let run = db.running("t").await;
+    let (used, unused) =
+        (hold_loosely(db, run.thread, "used").await, hold_loosely(db, run.thread, "unused").await);
+    db.sql(AGE).await;
+    expire(db).await;
+    assert_eq!(db.store.garbage(9).await.unwrap(), []);
+
+    let refer = |content: &str, then| {
+        let mut commit = commit(&run, &["x"], then);
+        commit.objects = vec![Handle::of(content.as_bytes())];
+        commit
+    };
+    landed(db.commit(&refer("used", succeed())).await);
+    // As a stale worker would.
+    db.commit(&refer("unused", Then::Continue)).await;
+    hold_loosely(db, run.thread, "used").await;
+    db.sql(AGE).await;
+    expire(db).await;
+    assert_eq!(
+        (db.store.objects_of(run.thread).await.unwrap(), db.store.garbage(9).await.unwrap()),
+        (vec![used], vec![unused])
+    );
+}
+
+#[tokio::test]
+async fn a_worker_that_is_about_to_reuse_an_object_and_its_expiry_in_either_order_never_meet() {
+    let db = &Db::postgres().await;
+    let (idle, run) = (db.idle_thread("idle").await, db.running("t").await);
+    let old = hold_loosely(db, idle.key, "one").await;
+    db.sql(AGE).await;
+    let (reused, ()) = db.in_order(ALL_OBJECTS, hold_loosely(db, run.thread, "one"), expire(db)).await;
+    assert_eq!((reused, db.store.garbage(9).await.unwrap()), (old, vec![]));
+
+    let old = hold_loosely(db, idle.key, "two").await;
+    db.sql(AGE).await;
+    let ((), anew) = db.in_order(ALL_OBJECTS, expire(db), hold_loosely(db, run.thread, "two")).await;
+    assert_ne!(anew.generation, old.generation);
+    assert_eq!(db.store.garbage(9).await.unwrap(), [old]);
 }
 
 #[tokio::test]

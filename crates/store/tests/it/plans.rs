@@ -5,6 +5,7 @@ use std::time::Duration;
 use longrun_core::{
     access::{Caller, Identity, Role},
     delivery::Receiver,
+    files::Handle,
     id::{RunId, Seq, ThreadId},
     limits::Metadata,
     prompt::Shared,
@@ -57,8 +58,9 @@ const CROWD: &str = "
            CASE key % 3 WHEN 2 THEN 'other' ELSE 'default' END, 'webhook:dead', 'failed',
            (ARRAY['pending', 'delivered', 'failed'])[key % 3 + 1] FROM crowd;
     INSERT INTO prompts SELECT 'default', id, false, '' FROM crowd;
-    INSERT INTO objects SELECT id, false, 'default', id::text FROM crowd;
-    INSERT INTO holdings SELECT key, 'default', (ARRAY['prompt', 'object', 'guest'])[key % 3 + 1], id::text FROM crowd;
+    INSERT INTO objects SELECT id, 1, false, 'default', id::text FROM crowd;
+    INSERT INTO holdings SELECT key, 'default', (ARRAY['prompt', 'object', 'guest'])[key % 3 + 1], id::text,
+           CASE key % 6 WHEN 1 THEN 9e15 END FROM crowd;
     INSERT INTO api_keys SELECT id::text, uuid_send(id), 'default', '', 'runner', id::text, 0 FROM crowd;
     INSERT INTO audit (created_at, tenant, actor, end_user, action, target, detail)
     SELECT 9e15, 'default', '', 'other', '', uuid_send(id), '' FROM crowd;
@@ -188,7 +190,8 @@ async fn access_tour(db: &Db, name: &str) {
     store.replace_secrets(tenant, run.id, None).await.unwrap();
     store.list_requests_of_user(tenant, run.user.as_ref().unwrap(), first(10)).await.unwrap();
     for then in [Then::Continue, end(StopReason::StepLimit, 0)] {
-        let commit = charging(&run, &[CALL], then);
+        let mut commit = charging(&run, &[CALL], then);
+        commit.objects = vec![Handle([0; 32])];
         landed(db.commit(&commit).await);
         run.seq = commit.last;
         store.spent(tenant, Day(0)).await.unwrap();
@@ -295,6 +298,13 @@ async fn retention_tour(db: &Db, name: &str) {
     store.put_prompt(tenant, &Shared::new(name), Keeper::Thread(thread.key)).await.unwrap();
     store.hold_object(tenant, &thread.id, name).await.unwrap();
     store.object(tenant, name).await.unwrap();
+    let handle = Handle::of(name.as_bytes());
+    let held = store.hold_loosely(tenant, thread.key, &[handle]).await.unwrap().unwrap();
+    store.note_written(&held).await.unwrap();
+    store.objects(tenant, &[handle]).await.unwrap();
+    store.renew_holding(thread.key, handle).await.unwrap();
+    let expired = async || (store.expire_loose_holdings(Duration::ZERO).await.unwrap() == 1).then_some(());
+    until("a loose holding expires", expired).await;
     store.objects_of(thread.key).await.unwrap();
     store.guests_of(thread.key).await.unwrap();
     store.child_threads(thread.key).await.unwrap();

@@ -415,7 +415,7 @@ pub fn returned(request: Seq, reason: StopReason) -> Letter {
 }
 
 fn outcome(reason: StopReason) -> Outcome {
-    Outcome { stop: reason.into(), output: "bye".into(), usage: Default::default(), steps: 1 }
+    Outcome { stop: reason.into(), output: "bye".into(), usage: Default::default(), steps: 1, files: None }
 }
 
 pub fn end(reason: StopReason, seen: i64) -> Then {

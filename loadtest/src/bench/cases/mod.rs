@@ -8,3 +8,4 @@ pub mod long_thread;
 pub mod overload;
 pub mod schedules;
 pub mod watchers;
+pub mod workspace;

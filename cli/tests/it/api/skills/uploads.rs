@@ -36,7 +36,7 @@ fn read(skill: &str, path: &str, offset: u32) -> ReadSkillFileRequest {
 
 impl Api {
     /// Each as `name@version`, with a `+` if it is new.
-    async fn upload(&self, request: ApplySkillsRequest) -> String {
+    async fn store_skills(&self, request: ApplySkillsRequest) -> String {
         let applied = self.call(request).await.skills.into_iter().map(|it| {
             let skill = it.skill.unwrap();
             format!("{}@{}{}", skill.name, skill.version, if it.created { "+" } else { "" })
@@ -61,9 +61,9 @@ async fn a_changed_skill_gets_a_version_and_each_keeps_its_files(shape: Shape) {
             file("n.md", note),
         ])
     };
-    let (first, twin) = tokio::join!(api.upload(with("one\0")), other.upload(with("one\0")));
+    let (first, twin) = tokio::join!(api.store_skills(with("one\0")), other.store_skills(with("one\0")));
     assert!([first + &twin].iter().all(|both| ["pdf@1+pdf@1", "pdf@1pdf@1+"].contains(&&**both)));
-    assert_eq!(api.upload(with("")).await, "pdf@2+");
+    assert_eq!(api.store_skills(with("")).await, "pdf@2+");
     assert_eq!(other.call(read("pdf@1", "n.md", 0)).await.content, b"one\0");
     assert_eq!(other.call(read("pdf", "n.md", 0)).await.content, b"");
     assert_eq!(other.call(read("pdf", "", 0)).await.content, MAIN.as_bytes());
@@ -87,7 +87,7 @@ async fn a_changed_skill_gets_a_version_and_each_keeps_its_files(shape: Shape) {
     api.call(DeleteSkillRequest { name: "pdf".into() }).await;
     other.lacks(GetSkillRequest { skill: "pdf@1".into() }, "skill").await;
     other.lacks(versions, "skill").await;
-    assert_eq!(api.upload(with("")).await, "pdf@3+");
+    assert_eq!(api.store_skills(with("")).await, "pdf@3+");
     let audit = api.list(ListAuditEntriesRequest::default()).await;
     assert!(audit.iter().any(|entry| format!("{entry:?}").contains("DeleteSkill") && entry.target == "pdf"));
 }
@@ -96,7 +96,7 @@ async fn a_changed_skill_gets_a_version_and_each_keeps_its_files(shape: Shape) {
 async fn uploads_as_people_make_them_read_like_clean_ones() {
     let stage = Stage::start(Shape::Serve).await;
     let (api, main, script) = (&stage.api, MAIN.as_bytes(), SCRIPT.as_bytes());
-    assert_eq!(api.upload(zip(&[("SKILL.md", main), ("scripts/fill*", script)])).await, "pdf@1+");
+    assert_eq!(api.store_skills(zip(&[("SKILL.md", main), ("scripts/fill*", script)])).await, "pdf@1+");
 
     let windows = format!("\u{feff}{}", MAIN.replace('\n', "\r\n"));
     let utf16: Vec<_> = windows.encode_utf16().flat_map(u16::to_le_bytes).collect();
@@ -125,7 +125,7 @@ async fn uploads_as_people_make_them_read_like_clean_ones() {
         ],
     ];
     for entries in same {
-        assert_eq!(api.upload(zip(entries)).await, "pdf@1", "{}", entries[0].0);
+        assert_eq!(api.store_skills(zip(entries)).await, "pdf@1", "{}", entries[0].0);
     }
 
     let nameless = b"---\ndescription: Has no name.\n---";
@@ -137,14 +137,14 @@ async fn uploads_as_people_make_them_read_like_clean_ones() {
         ("My Tools/lib", b"-> ./bin"),
         ("pdf/SKILL.md", main),
     ];
-    assert_eq!(api.upload(zip(&several)).await, "my-tools@1+ pdf@2+");
+    assert_eq!(api.store_skills(zip(&several)).await, "my-tools@1+ pdf@2+");
     let listed = api.skill("my-tools").await.files;
     let listed = Vec::from_iter(
         listed.iter().map(|it| format!("{}{}", it.path, if it.executable { "*" } else { "" })),
     );
     assert_eq!(listed, ["SKILL.md", "bin/SKILL.md", "bin/tool*", "lib/SKILL.md", "lib/tool*", "tool*"]);
     let named = ApplySkillsRequest { zip_name: "Notes.skill".into(), ..zip(&[("SKILL.md", nameless)]) };
-    assert_eq!(api.upload(named).await, "notes@1+");
+    assert_eq!(api.store_skills(named).await, "notes@1+");
 
     let (both, git) = (Some(vec!["Read", "Bash(git add:*)"]), "Bash(git add:*)");
     for (head, description, allowed) in [

@@ -1,7 +1,10 @@
 //! A client of one node that repeats nothing and adds nothing to a request.
 
+use futures::TryStreamExt;
 use longrun::{Paged, Rpc};
-use longrun_proto::v1::{run_service_client::RunServiceClient, run_update::Kind, *};
+use longrun_proto::v1::{
+    file_service_client::FileServiceClient, run_service_client::RunServiceClient, run_update::Kind, *,
+};
 use longrun_testkit::node::Node;
 use tonic::{Code, Status, client::Grpc, metadata::MetadataMap, transport::Channel};
 use tonic_types::StatusExt;
@@ -146,6 +149,22 @@ impl Api {
 
     pub async fn watch(&self, run: &Run, cursor: &str) -> Watch {
         self.try_watch(run, cursor).await.unwrap()
+    }
+
+    pub async fn try_upload(&self, pieces: Vec<UploadFileRequest>) -> Result<Attachment, Status> {
+        let mut files = FileServiceClient::new(self.channel.clone());
+        let stored = within(files.upload_file(self.request(futures::stream::iter(pieces)))).await?;
+        Ok(stored.into_inner().file.unwrap())
+    }
+
+    pub async fn upload(&self, thread: &str, name: &str, content: impl Into<Vec<u8>>) -> Attachment {
+        self.try_upload(vec![super::upload(thread, name, content)]).await.unwrap()
+    }
+
+    pub async fn download(&self, request: DownloadFileRequest) -> Result<Vec<u8>, Status> {
+        let mut files = FileServiceClient::new(self.channel.clone());
+        let pieces = within(files.download_file(self.request(request))).await?.into_inner();
+        within(pieces.map_ok(|piece| piece.data).try_concat()).await
     }
 
     pub async fn thread(&self, thread: &str) -> Thread {

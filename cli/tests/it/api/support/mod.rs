@@ -53,6 +53,15 @@ pub fn fork(thread: &str, checkpoint: Option<u32>, new: &str) -> ForkThreadReque
     ForkThreadRequest { thread_id: thread.into(), checkpoint, new_thread_id: new.into() }
 }
 
+pub fn upload(thread: &str, name: &str, content: impl Into<Vec<u8>>) -> UploadFileRequest {
+    UploadFileRequest {
+        thread_id: thread.into(),
+        name: name.into(),
+        data: content.into(),
+        ..Default::default()
+    }
+}
+
 pub fn update(thread: &str, values: Value) -> UpdateThreadStateRequest {
     UpdateThreadStateRequest { thread_id: thread.into(), values: object(values), checkpoint: None }
 }

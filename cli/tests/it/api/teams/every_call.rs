@@ -14,7 +14,7 @@ const WRITES: [(AccessRole, &str); 3] = [
     (
         Runner,
         "CreateRun CreateAndWatchRun CancelRun RetryRun SteerRun AnswerRequest SetRunSecrets CreateThread DeleteThread \
-        UpdateThreadState InjectContext ForkThread SetThreadTtl TriggerSchedule PutMemory DeleteMemory",
+        UpdateThreadState InjectContext ForkThread SetThreadTtl TriggerSchedule PutMemory DeleteMemory UploadFile",
     ),
     (
         Admin,
@@ -29,14 +29,14 @@ const WRITES: [(AccessRole, &str); 3] = [
 const OWN: &str = "GetCaller CreateKey ListKeys ListAuditEntries ListUsage ListAgents ListRuns ListRequests ListThreads \
     CreateThread ListSchedules ListDeliveries GetSigningSecret RotateSigningSecret GetRetention SetRetention EraseUser ApplyAgent \
     PutMemory DeleteMemory ListMemories SearchMemories ListMemoryNamespaces \
-    PauseRuns ResumeRuns ListPauses ListSkills ApplySkills";
+    PauseRuns ResumeRuns ListPauses ListSkills ApplySkills UploadFile";
 
 fn lists(names: &str, method: &MethodDescriptor) -> bool {
     names.split_whitespace().any(|name| name == method.name())
 }
 
 fn least_role(method: &MethodDescriptor) -> AccessRole {
-    let reads = ["Get", "List", "Wait", "Watch", "Read", "Preview", "Export", "Search"]
+    let reads = ["Get", "List", "Wait", "Watch", "Read", "Preview", "Export", "Search", "Download"]
         .iter()
         .any(|verb| method.name().starts_with(verb));
     let listed = WRITES.iter().find(|(_, names)| lists(names, method)).map(|(role, _)| *role);
@@ -53,8 +53,16 @@ fn methods() -> Vec<MethodDescriptor> {
     // Longrun calls this one, and does not serve it.
     let served = pool.services().filter(|service| service.name() != "ExtensionService");
     let mut methods = Vec::from_iter(served.flat_map(|service| Vec::from_iter(service.methods())));
-    let last =
-        ["DeleteSkill", "DeleteAgentLabel", "DeleteSchedule", "DeleteAgent", "DeleteThread", "EraseUser"];
+    // An upload makes its thread, which a stranger would then find.
+    let last = [
+        "UploadFile",
+        "DeleteSkill",
+        "DeleteAgentLabel",
+        "DeleteSchedule",
+        "DeleteAgent",
+        "DeleteThread",
+        "EraseUser",
+    ];
     methods.sort_by_key(|method| last.iter().position(|name| *name == method.name()));
     methods
 }
@@ -88,6 +96,8 @@ impl Belongings {
             .create(Schedule { run: Some(by("ann", say("", MARK))), ..schedule("a", every(HOUR), "") })
             .await;
         owner.call(memory(MARK)).await;
+        let files = vec![owner.upload("t", MARK, MARK).await];
+        owner.ask(CreateRunRequest { files, ..by("ann", say("t", "Here.")) }).await;
         let stored = owner.events("t").await.into_iter().find_map(|event| match event.kind {
             Some(event::Kind::Custom(custom)) => longrun_proto::json::from_value(custom.data?).ok(),
             _ => None,
@@ -99,6 +109,7 @@ impl Belongings {
         let ids = vec![
             ("run_id", run.id),
             ("thread_id", "t".into()),
+            ("path", format!("/uploads/{MARK}")),
             ("agent", "a".into()),
             ("skill", "a".into()),
             ("name", "a".into()),
@@ -150,6 +161,9 @@ impl Belongings {
                 ListMemoriesRequest { user: "ann".into(), ..Default::default() }.encode_to_vec()
             }
             "ApplySkills" => crate::api::skills::skill("b", "description: New.", "").encode_to_vec(),
+            "ReadSkillFile" => {
+                ReadSkillFileRequest { path: "SKILL.md".into(), ..Default::default() }.encode_to_vec()
+            }
             "DrainWorker" => DrainWorkerRequest { undo: true, ..Default::default() }.encode_to_vec(),
             "SteerRun" => steer(&Run::default(), "hi").encode_to_vec(),
             "AnswerRequest" => approve(&Request::default()).encode_to_vec(),
@@ -257,8 +271,8 @@ async fn to_another_end_user_nothing_exists() {
         let expected = match method.parent_service().name() {
             _ if lists(allowed, method) => Code::Ok,
             _ if is_for_staff(method) => Code::PermissionDenied,
-            _ if name.starts_with("Create") => Code::FailedPrecondition,
-            "RunService" | "ThreadService" => Code::NotFound,
+            _ if name.starts_with("Create") || name == "UploadFile" => Code::FailedPrecondition,
+            "RunService" | "ThreadService" | "FileService" => Code::NotFound,
             _ => Code::PermissionDenied,
         };
         assert_eq!(code, expected, "{name}");
@@ -268,7 +282,8 @@ async fn to_another_end_user_nothing_exists() {
 
     let ann = all.owner.login(key_of("ann")).await;
     for method in methods().iter().filter(|it| {
-        ["RunService", "ThreadService"].contains(&it.parent_service().name()) && !is_for_staff(it)
+        ["RunService", "ThreadService", "FileService"].contains(&it.parent_service().name())
+            && !is_for_staff(it)
     }) {
         let (code, _) = all.call(&ann, method).await;
         assert!([Code::Ok, Code::FailedPrecondition].contains(&code), "{}: {code:?}", method.name());

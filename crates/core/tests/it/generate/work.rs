@@ -102,7 +102,7 @@ impl Thread {
             (Phase::Waiting(Request { id, child: Some(child), .. }), _) => {
                 self.push(Event::delegation(child, json!({ "status": "succeeded" })));
                 let outcome = Outcome {
-files: None,
+                    files: None,
                     stop: StopReason::Completed.into(),
                     output: text,
                     usage: Usage::default(),

@@ -107,7 +107,10 @@ async fn values_that_cannot_work_together_are_refused() {
         ("ingress: { enabled: true }", "ingress.host is missing"),
         ("grpcRoute: { enabled: true }", "grpcRoute.parentRefs is empty"),
         ("httpRoute: { enabled: true }", "a Gateway takes only one of httpRoute and grpcRoute"),
-        ("config: { api: { max_upload: 8.6 GB } }", "api.tmpSize (8Gi) must be above config.api.max_upload"),
+        (
+            "config: { api: { upload_space: 8.6 GB } }",
+            "api.tmpSize (8Gi) must be above config.api.upload_space",
+        ),
         (
             "workers: { a: { config: { sandbox: { cache_size: 1TiB } } } }",
             "workers.a.tmpSize (16Gi) must be above",

@@ -235,7 +235,7 @@ async fn the_binary_finishes_a_run_with_the_commands_variables_and_config_of_eac
     replaced.extend(minio.variables().into_iter().filter(|(name, _)| login.contains(name)));
     let container = |service: &str, listen: &str| {
         let mut command = Command::new(longrun().canonicalize().unwrap());
-        command.env_clear().current_dir(folder.path());
+        command.env_clear().env("PATH", std::env::var_os("PATH").unwrap()).current_dir(folder.path());
         let own = services[service]["environment"].as_object().unwrap().iter();
         for (name, value) in
             image::variables().into_iter().chain(own.map(|(name, it)| (name.clone(), text(it).into())))
