@@ -212,7 +212,7 @@ impl Follower {
         };
         tokio::select! {
             seen = rest => drop(seen.map_err(Failure::report)),
-            _ = signals.first() => {}
+            _ = signals.first() => memory::note_extraction_left(session, client, run).await,
         }
         DONE
     }

@@ -1,5 +1,7 @@
 //! `longrun memory`, and seeing an extraction through where nothing else would.
 
+use std::time::Duration;
+
 use clap::{Args, Subcommand};
 use futures::TryStreamExt;
 use longrun_core::{memory::TEXT, message::excerpt};
@@ -45,7 +47,7 @@ enum Verb {
         value: Option<Struct>,
         /// Delete it after this long, such as 30d
         #[arg(long, value_parser = values::duration)]
-        ttl: Option<std::time::Duration>,
+        ttl: Option<Duration>,
         /// Let no query find it
         #[arg(long)]
         unindexed: bool,
@@ -163,19 +165,34 @@ impl Memory {
 /// Executes the extraction that follows a run which has just succeeded, unless a server would.
 pub(super) async fn see_extraction_through(session: &Session, client: &Client, run: &Run) -> Outcome<()> {
     let Some(node) = &session.node else { return Ok(()) };
-    let latest = ListRunsRequest { parent_run_id: run.id.clone(), page_size: 1, ..<_>::default() };
-    let latest = client.list(latest).try_next().await?;
-    let Some(extraction) = latest.filter(|run| run.extraction && !run.status().is_terminal()) else {
-        return Ok(());
-    };
-    if !node.has_worker().await {
-        node.work_on(&extraction.thread_id)?;
-        let ended = client.wait_to_end(&extraction.id).await?;
-        if ended.status() != RunStatus::Succeeded {
-            note(format!("The memory was not updated. Run {} {}", ended.id, describe::standing(&ended)));
-        }
+    let Some(extraction) = unattended_extraction(session, client, run).await? else { return Ok(()) };
+    node.work_on(&extraction.thread_id)?;
+    let ended = client.wait_to_end(&extraction.id).await?;
+    if ended.status() != RunStatus::Succeeded {
+        note(format!("The memory was not updated. Run {} {}", ended.id, describe::standing(&ended)));
     }
     Ok(())
+}
+
+/// Says how to finish an extraction that a signal has cut short.
+pub(super) async fn note_extraction_left(session: &Session, client: &Client, run: &Run) {
+    // A call waits out an outage, and a signal must not.
+    let found = tokio::time::timeout(Duration::from_secs(2), unattended_extraction(session, client, run));
+    if let Ok(Ok(Some(extraction))) = found.await {
+        note(format!(
+            "Leaving before the memory is updated. Finish that with: longrun runs wait {}",
+            extraction.id
+        ));
+    }
+}
+
+async fn unattended_extraction(session: &Session, client: &Client, run: &Run) -> Outcome<Option<Run>> {
+    let Some(node) = &session.node else { return Ok(None) };
+    let latest = ListRunsRequest { parent_run_id: run.id.clone(), page_size: 1, ..<_>::default() };
+    Ok(match client.list(latest).try_next().await? {
+        Some(it) if it.extraction && !it.status().is_terminal() && !node.has_worker().await => Some(it),
+        _ => None,
+    })
 }
 
 fn labels(argument: &str) -> Result<Labels, String> {

@@ -6,7 +6,7 @@ use std::{
 };
 
 use longrun_core::{invalid::Invalid, limits, skill::Package};
-use zip::{ZipArchive, result::ZipError};
+use zip::{CompressionMethod, ZipArchive, result::ZipError};
 
 use crate::{Found, package::Packer, paths, whole};
 
@@ -30,10 +30,8 @@ pub fn from_zip(bytes: &[u8], file_name: &str) -> Result<Vec<Package>, Invalid> 
     if archive.has_duplicate_names() {
         return Err(whole("has a path twice; make the zip file anew"));
     }
-    if archive.len() > limits::SKILLS_ENTRIES {
-        return Err(crate::too_many_entries());
-    }
-    let mut entries = Vec::new();
+    let (mut entries, mut count) = (Vec::new(), 0);
+    // Clutter is not counted. It is bounded by the size of the input, which lists each entry.
     for index in 0..archive.len() {
         let entry = archive.by_index_raw(index).map_err(unreadable)?;
         // Most archivers write UTF-8, and not all of them say so.
@@ -43,6 +41,13 @@ pub fn from_zip(bytes: &[u8], file_name: &str) -> Result<Vec<Package>, Invalid> 
         };
         if entry.encrypted() {
             return Err(whole("is protected by a password; make it without one"));
+        }
+        if paths::has_clutter(&path) {
+            continue;
+        }
+        count += 1;
+        if count > limits::SKILLS_ENTRIES {
+            return Err(crate::too_many_entries());
         }
         if !path.ends_with(['/', '\\']) && !entry.is_dir() {
             let is_executable = entry.unix_mode().is_some_and(|mode| mode & 0o100 != 0);
@@ -55,8 +60,7 @@ pub fn from_zip(bytes: &[u8], file_name: &str) -> Result<Vec<Package>, Invalid> 
         for path in members.keys() {
             let sources = sources(&mut archive, &members, path).map_err(|why| packer.blame(path, why))?;
             for (path, entry) in sources {
-                let file = archive.by_index(entry.index);
-                let file = file.map_err(|error| packer.blame(&path, format!("cannot be read: {error}")))?;
+                let file = open(&mut archive, &entry).map_err(|why| packer.blame(&path, why))?;
                 packer.read(&path, entry.is_executable, file)?;
             }
         }
@@ -94,7 +98,7 @@ fn sources(archive: &mut Archive<'_>, members: &Members, path: &str) -> Result<V
 fn target(archive: &mut Archive<'_>, link: &str, entry: &Entry) -> Result<String, String> {
     const LEAVES: &str = "is a link that leaves the skill's folder; put a copy in its place";
     let mut written = String::new();
-    let file = archive.by_index(entry.index).map_err(|error| format!("cannot be read: {error}"))?;
+    let file = open(archive, entry)?;
     let read = file.take(limits::SKILL_PATH_BYTES as u64).read_to_string(&mut written);
     read.map_err(|error| format!("cannot be read: {error}"))?;
     if paths::is_absolute(&written) {
@@ -109,4 +113,12 @@ fn target(archive: &mut Archive<'_>, link: &str, entry: &Entry) -> Result<String
         }
     }
     Ok(parts.join("/"))
+}
+
+fn open<'a, 'z>(archive: &'a mut Archive<'z>, entry: &Entry) -> Result<impl Read + use<'a, 'z>, String> {
+    let file = archive.by_index(entry.index).map_err(|error| format!("cannot be read: {error}"))?;
+    match file.compression() {
+        CompressionMethod::Stored | CompressionMethod::Deflated => Ok(file),
+        _ => Err("is compressed by a method that is not supported; zip it again with deflate".into()),
+    }
 }

@@ -88,20 +88,20 @@ struct Head<'a> {
 }
 
 impl Head<'_> {
-    fn value(&self, key: &str) -> Result<Value, String> {
-        let written = self.lines_of(key)?;
+    /// `written` is the key's lines.
+    fn value(&self, key: &str, written: Option<Vec<&str>>) -> Value {
         let own = || yaml(&written.as_ref()?.join("\n"));
         match self.parsed.clone().or_else(own) {
             Some(map) => {
-                Ok(map.into_iter().find(|(name, _)| is_key(name, key)).map(|it| it.1).unwrap_or_default())
+                map.into_iter().find(|(name, _)| is_key(name, key)).map(|it| it.1).unwrap_or_default()
             }
-            None => Ok(written.map(|lines| as_written(&lines).into()).unwrap_or_default()),
+            None => written.map(|lines| as_written(&lines).into()).unwrap_or_default(),
         }
     }
 
     /// On one line.
     fn text(&self, key: &str) -> Result<String, String> {
-        let text = match self.value(key)? {
+        let text = match self.value(key, self.lines_of(key)?) {
             Value::Null => String::new(),
             Value::String(text) => text,
             _ => self.lines_of(key)?.map(|lines| as_written(&lines)).unwrap_or_default(),
@@ -124,21 +124,12 @@ impl Head<'_> {
     fn allowed_tools(&self) -> Result<Option<Vec<String>>, String> {
         let unclear =
             || format!("its `{ALLOWED_TOOLS}` cannot be read; write `{ALLOWED_TOOLS}: Read Bash(git:*)`");
-        let is_astray = || {
-            let mut keys = self.text.lines().filter_map(|line| key_of(line.trim_start()));
-            keys.any(|key| is_key(key, ALLOWED_TOOLS))
-        };
-        let written = match self.value(ALLOWED_TOOLS)? {
-            Value::Null
-                if self.parsed.is_none() && self.lines_of(ALLOWED_TOOLS)?.is_none() && is_astray() =>
-            {
-                return Err(format!(
-                    "its front matter is not YAML; is `{ALLOWED_TOOLS}` indented by mistake?"
-                ));
-            }
-            Value::Null => return Ok(None),
-            Value::String(text) if text.trim().is_empty() => return Ok(None),
-            Value::String(text) => text,
+        let lines = self.lines_of(ALLOWED_TOOLS)?.map(|lines| lines.into_iter().map(uncommented).collect());
+        let written = match self.value(ALLOWED_TOOLS, lines) {
+            Value::Null => return self.check_no_list().map(|()| None),
+            Value::String(text) if text.trim().is_empty() => return self.check_no_list().map(|()| None),
+            // To YAML, a comment in a block of text is text.
+            Value::String(text) => Vec::from_iter(text.lines().map(uncommented)).join("\n"),
             Value::Array(items) => {
                 let items = items.iter().map(Value::as_str).collect::<Option<Vec<_>>>();
                 items.ok_or_else(unclear)?.join(", ")
@@ -149,6 +140,35 @@ impl Head<'_> {
             .map_err(|large| format!("its `{ALLOWED_TOOLS}` {}", large.problem))?;
         rules(&written).map(Some)
     }
+
+    /// A list under a mistyped key would restrict nothing, and nobody would know.
+    fn check_no_list(&self) -> Result<(), String> {
+        let is_astray = |line: &&str| {
+            let letters = String::from_iter(uncommented(line).chars().filter(|c| c.is_alphabetic()));
+            letters.to_lowercase().starts_with("allowedtools")
+                && !key_of(line).is_some_and(|key| is_key(key, ALLOWED_TOOLS))
+        };
+        self.text.lines().find(is_astray).map_or(Ok(()), |line| {
+            Err(format!(
+                "its line {} is mistyped or indented, and would restrict nothing; begin it with `{ALLOWED_TOOLS}:`",
+                quote(line)
+            ))
+        })
+    }
+}
+
+/// Up to a `#` that starts a word outside parentheses.
+fn uncommented(line: &str) -> &str {
+    let (mut depth, mut starts_word) = (0, true);
+    let end = line.find(|c: char| {
+        depth += i32::from(c == '(') - i32::from(c == ')');
+        std::mem::replace(&mut starts_word, is_separator(c)) && c == '#' && depth <= 0
+    });
+    &line[..end.unwrap_or(line.len())]
+}
+
+fn is_separator(c: char) -> bool {
+    c.is_whitespace() || matches!(c, ',' | '[' | ']' | '"' | '\'')
 }
 
 /// What follows the key, as plain text.
@@ -164,7 +184,7 @@ fn rules(list: &str) -> Result<Vec<String>, String> {
     let mut depth = 0;
     let parts = list.split(|c: char| {
         depth += i32::from(c == '(') - i32::from(c == ')');
-        depth == 0 && (c.is_whitespace() || matches!(c, ',' | '[' | ']' | '"' | '\''))
+        depth == 0 && is_separator(c)
     });
     let check = |rule: &str| match rule.split_once('(') {
         Some((tool, pattern)) if !tool.is_empty() && pattern.ends_with(')') => Ok(rule.to_owned()),

@@ -9,9 +9,10 @@ use longrun_core::{
 };
 
 /// What systems and tools leave in a folder, and what holds its owner's secrets.
-const CLUTTER: [&str; 11] = [
+const CLUTTER: [&str; 13] = [
     "__MACOSX",
     ".DS_Store",
+    "Icon\r",
     "Thumbs.db",
     "desktop.ini",
     ".git",
@@ -20,11 +21,21 @@ const CLUTTER: [&str; 11] = [
     "__pycache__",
     "node_modules",
     ".venv",
+    "venv",
     ".env",
 ];
+/// Those of the names `.env.*` that hold no secrets.
+const SAMPLES: [&str; 3] = [".env.example", ".env.sample", ".env.template"];
 
 pub fn is_clutter(name: &str) -> bool {
-    name.starts_with("._") || CLUTTER.iter().any(|clutter| clutter.eq_ignore_ascii_case(name))
+    let is_among = |names: &[&str]| names.iter().any(|it| it.eq_ignore_ascii_case(name));
+    let is_env = name.get(..5).is_some_and(|start| start.eq_ignore_ascii_case(".env."));
+    name.starts_with("._") || is_among(&CLUTTER) || (is_env && !is_among(&SAMPLES))
+}
+
+/// Whether it is clutter, or lies in some.
+pub fn has_clutter(path: &str) -> bool {
+    path.split(['/', '\\']).any(is_clutter)
 }
 
 pub fn is_main(name: &str) -> bool {
@@ -71,12 +82,9 @@ pub type Groups<T> = BTreeMap<String, BTreeMap<String, T>>;
 /// A `SKILL.md` inside a skill is one of its files. What lies in no skill is left out.
 pub fn group<T>(entries: impl Iterator<Item = (String, T)>) -> Result<Groups<T>, Invalid> {
     let mut all = BTreeMap::new();
-    for (count, (path, entry)) in entries.enumerate() {
+    for (count, (path, entry)) in entries.filter(|(path, _)| !has_clutter(path)).enumerate() {
         if count >= limits::SKILLS_ENTRIES {
             return Err(crate::too_many_entries());
-        }
-        if path.split(['/', '\\']).any(is_clutter) {
-            continue;
         }
         let path = tidy(&path)?;
         if all.insert(path.clone(), entry).is_some() {

@@ -1,7 +1,7 @@
-use longrun_testkit::model::Reply;
+use longrun_testkit::model::{Gate, Reply};
 use serde_json::json;
 
-use super::home::Home;
+use super::{home::Home, process::Signal};
 
 #[tokio::test]
 async fn memory_is_kept_searched_and_extracted_with_no_server() {
@@ -41,4 +41,26 @@ async fn memory_is_kept_searched_and_extracted_with_no_server() {
         home.words("users erase ann").await.line(),
         "Erased 4 threads, 0 schedules and 2 items of memory."
     );
+}
+
+#[tokio::test]
+async fn ctrl_c_in_an_extraction_says_how_to_finish_it() {
+    let gate = Gate::new();
+    let held = gate.clone();
+    let (home, _model) =
+        Home::with_model(move |request| match (request.instructions().is_empty(), request.step()) {
+            (false, 0) => Reply::new().gate(&held).call("remember", json!({ "text": "Keeps bees" })),
+            _ => Reply::says("Noted."),
+        })
+        .await;
+    home.agent("plugins: { memory: { extract: true } }");
+    let mut run = home.start(&["run", "a.yaml", "hello"]);
+    gate.reached().await;
+    let finish = format!("runs wait {}", home.latest_run().await);
+    run.signal(Signal::INT);
+    run.stderr.shows(&format!("longrun {finish}")).await;
+    gate.open();
+    run.end().await.exits(0);
+    home.words(&finish).await.exits(0);
+    home.words("memory list memories").await.prints("Keeps bees");
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use serde_json::json;
+use serde_json::{Value, json};
 
 use super::Owner;
 use crate::{
@@ -114,4 +114,11 @@ pub fn conversation(before: &Strand, own: &[Entry], answer: &str) -> Message {
         .map(|(speaker, text)| json!({ speaker: excerpt(&text, CHARACTERS) }));
     let lines = Vec::from_iter(lines);
     Message::user(json!(lines[lines.len().saturating_sub(MESSAGES)..]).to_string())
+}
+
+/// What to search the memory for, given a [`conversation`]. Only so many words count, so the user's come first.
+pub fn conversation_query(conversation: &str) -> String {
+    let lines: Vec<Value> = serde_json::from_str(conversation).unwrap_or_default();
+    let said_by = |speaker| lines.iter().rev().filter_map(move |line| line.get(speaker)?.as_str());
+    Vec::from_iter(said_by("user").chain(said_by("assistant"))).join("\n")
 }

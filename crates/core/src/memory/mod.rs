@@ -8,7 +8,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 
-pub use self::{extraction::conversation, filter::Filter};
+pub use self::{
+    extraction::{conversation, conversation_query},
+    filter::Filter,
+};
 use crate::{
     JsonObject,
     id::{TenantId, UserId},

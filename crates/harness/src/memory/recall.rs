@@ -1,7 +1,10 @@
 //! Logs the items that bear on a run's input, as a note before it.
 
 use async_trait::async_trait;
-use longrun_core::{memory::Item, message::Message};
+use longrun_core::{
+    memory::{Item, conversation_query},
+    message::Message,
+};
 use longrun_engine::{
     plugin::Failure,
     rail::{Decision, Moment, Point, Rail},
@@ -43,6 +46,7 @@ impl Rail for Recaller {
         // The latest first, as only so many words count.
         let asked = input.iter().rev().filter(|message| matches!(***message, Message::User(_)));
         let query = Vec::from_iter(asked.map(|message| message.text())).join("\n");
+        let query = if moment.spec().extraction { conversation_query(&query) } else { query };
         let mut items = self.find(moment, &query).await.unwrap_or_else(|error| {
             tracing::warn!(%error, "going on without recalling anything");
             Vec::new()

@@ -31,14 +31,9 @@ impl Rail for Menu {
     async fn on(&self, moment: &Moment<'_>) -> Result<Decision, Failure> {
         let mut loaded: Loaded = recall(moment);
         let mut decisions = vec![instruct(moment, &self.listing)];
-        let unanswered = moment
-            .history
-            .iter()
-            .rev()
-            .take_while(|it| matches!(***it, Message::User(_) | Message::System(_)));
         // For a node, other nodes may have spoken since the user did.
         let request = moment.strand.request.iter().filter(|_| !moment.scope.is_empty());
-        for message in unanswered.chain(request).filter(|it| matches!(***it, Message::User(_))) {
+        for message in unanswered(moment).chain(request).filter(|it| matches!(***it, Message::User(_))) {
             let text = message.text();
             let word = text.split_whitespace().next().and_then(|word| word.strip_prefix('/'));
             let name = word.unwrap_or_default().trim_end_matches([':', ',', '.']).to_lowercase();
@@ -55,6 +50,20 @@ impl Rail for Menu {
         }
         Ok(Decision::All(decisions))
     }
+}
+
+/// What this run has yet to answer, the latest first. Before that may lie what an earlier run was stopped at.
+fn unanswered<'a>(moment: &Moment<'a>) -> impl Iterator<Item = &'a Arc<Message>> {
+    let (spec, strand) = (moment.spec(), moment.strand);
+    let input = spec.input.messages();
+    let goes_on = spec.from.is_some() && input.is_empty();
+    let is_request_own =
+        goes_on || strand.turn.replies > 0 || input.iter().any(|it| matches!(**it, Message::User(_)));
+    let latest =
+        moment.history.iter().rev().take_while(|it| matches!(***it, Message::User(_) | Message::System(_)));
+    let request = latest.clone().position(|it| Some(it) == strand.request.as_ref());
+    let own = request.map_or(usize::MAX, |place| place + usize::from(is_request_own));
+    latest.enumerate().filter(move |(place, it)| *place < own || input.contains(it)).map(|(_, it)| it)
 }
 
 /// Denies a call unless every loaded skill allows it.

@@ -21,10 +21,15 @@ pub fn judge(patterns: &[&str], line: &str) -> Result<(), String> {
 
 fn covers(pattern: &str, command: &str) -> bool {
     let assigns = |text: &str| text.split(' ').next().is_some_and(|word| word.contains('='));
-    let climbs = |text: &str| text.replace(['"', '\'', '\\'], "").split([' ', '/']).any(|part| part == "..");
+    let has_part = |text: &str, is_it: fn(&str) -> bool| {
+        text.replace(['"', '\'', '\\'], "").split([' ', '/']).any(is_it)
+    };
+    // A shell may expand `.?` to `..`.
+    let climbs =
+        has_part(command, |part| part == ".." || (part.starts_with('.') && part.contains(['?', '*', '['])));
     // `git=1 rm` begins with `git`, and `scripts/../x` with `scripts/`.
     if (assigns(command) && !assigns(pattern))
-        || (pattern.contains('/') && climbs(command) && !climbs(pattern))
+        || (pattern.contains('/') && climbs && !has_part(pattern, |part| part == ".."))
     {
         return false;
     }
@@ -74,7 +79,7 @@ fn commands(line: &str) -> Result<Vec<Vec<String>>, String> {
                 characters = rest.chars();
                 word.clear();
             }
-            (None, '<' | '(' | ')') => return refuse(c),
+            (None, '<' | '(' | ')' | '{') => return refuse(c),
             // In a comment a quote opens nothing, so what follows would be misread.
             (None, '#') if word.is_empty() => return refuse(c),
             (None, ' ' | '\t' | '\n' | ';' | '&' | '|') => {

@@ -5,11 +5,12 @@ use std::{sync::Arc, time::Duration};
 use longrun_core::{
     delivery::Receiver,
     id::{Seq, UserId},
-    prompt::Shared,
+    memory::{Address, Content, Namespace, Owner},
+    prompt::{Digest, Shared},
     run::{RunSpec, Status},
     schedule::Outcome,
 };
-use longrun_store::{Admission, Admitted, Attempted, Erasure, Firing, Keeper, NewThread};
+use longrun_store::{Admission, Admitted, Attempted, Erasure, Firing, Keeper, MemoryCall, NewThread};
 
 use crate::{scheduling::*, support::*};
 
@@ -21,6 +22,7 @@ on_both!(
     many_threads_expire_in_small_batches,
     an_idempotency_key_expires_only_after_its_run,
     a_schedules_old_history_expires_but_for_its_last_success,
+    expired_memories_go_and_so_do_the_records_of_an_ended_runs_calls,
     erasing_takes_a_users_threads_those_they_ran_on_and_forks_of_those,
     erasing_names_the_runs_that_are_in_its_way,
 );
@@ -198,6 +200,23 @@ async fn a_schedules_old_history_expires_but_for_its_last_success(db: &Db) {
 
 fn user(name: &str) -> UserId {
     name.parse().unwrap()
+}
+
+async fn expired_memories_go_and_so_do_the_records_of_an_ended_runs_calls(db: &Db) {
+    let (mut run, owner) = (db.running("t").await, Owner { tenant: db.tenant.clone(), user: None });
+    let address = |key: &str| Address { namespace: Namespace::usual(), key: key.into() };
+    for (key, ttl) in [("lasting", None), ("young", Some(HOUR)), ("old", Some(HOUR))] {
+        let call = MemoryCall { run: run.id, epoch: run.epoch, digest: Digest::of(key.as_bytes()) };
+        let content = Content { value: Default::default(), ttl, indexed: true };
+        db.store.change_memory(call, &owner, &address(key), Some(&content)).await.unwrap();
+    }
+    db.sql("UPDATE memories SET expires_at = 1 WHERE key = 'old'").await;
+    let expire =
+        async || (db.store.expire_memories().await.unwrap(), db.counts(["memories", "memory_calls"]).await);
+    assert_eq!(expire().await, (1, [2, 3]));
+    db.land(&mut run, &[], succeed()).await;
+    assert_eq!(expire().await, (3, [2, 0]));
+    assert!(db.store.memory(&owner, &address("young")).await.unwrap().is_some());
 }
 
 async fn erasing_takes_a_users_threads_those_they_ran_on_and_forks_of_those(db: &Db) {

@@ -111,6 +111,24 @@ async fn a_success_is_followed_by_one_extraction_which_outlives_its_worker(shape
 }
 
 #[tokio::test]
+async fn an_extraction_is_shown_what_matches_the_users_words_however_long_the_reply_before() {
+    let gate = Gate::new();
+    gate.open();
+    let stage = Stage::scripted(Shape::Serve, script(&gate)).await;
+    let api = &stage.api;
+    api.call(fact("ann", "hobby", "Keeps bees")).await;
+    for number in 0..20 {
+        api.call(fact("ann", &format!("a{number}"), "Is newer")).await;
+    }
+    stage.agent(json!({})).await;
+    api.ask(by("ann", say("t", String::from_iter((0..300).map(|n| format!("w{n} ")))))).await;
+    stage.yaml(AGENT).await;
+    let run = api.run(by("ann", say("t", "My bees are gone"))).await;
+    api.output(&extraction_of(api, &run).await).await;
+    assert_has(stage.last_request().user_texts()[0], "Keeps bees");
+}
+
+#[tokio::test]
 async fn a_worker_that_dies_around_the_end_of_a_run_neither_loses_nor_doubles_its_extraction() {
     let gate = Gate::new();
     gate.open();

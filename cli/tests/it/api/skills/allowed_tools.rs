@@ -62,6 +62,39 @@ async fn other_calls_are_denied_for_the_rest_of_the_run_and_its_retries(shape: S
 }
 
 #[tokio::test]
+async fn a_skill_that_a_stopped_run_asked_for_holds_for_its_retry_and_not_for_the_next_run() {
+    let stalls = Arc::new(AtomicBool::new(false));
+    let seen = Arc::clone(&stalls);
+    let script = move |request: &model::Request| match seen.swap(false, Ordering::SeqCst) {
+        true => Reply::says("so far").stall(),
+        false => follow(request, false),
+    };
+    let stage = Stage::scripted(Shape::Serve, script).await;
+    let (api, steps) = (&stage.api, json!([[["echo", { "text": "x" }]]]));
+    api.call(allowing("careful", "Read")).await;
+    stage.agent(json!({ "skills": ["careful"], "tools": ["echo"] })).await;
+    let stopped = async |thread| {
+        stalls.store(true, Ordering::SeqCst);
+        let run = api.until_speaking(say(thread, format!("/careful {steps}"))).await;
+        api.cancel(&run, false).await;
+        api.wait(&run).await
+    };
+
+    stopped("t").await;
+    let next = api.start(call("t", steps.clone())).await;
+    assert_eq!(api.results(&next).await, ["x"]);
+    let checkpoint = api.checkpoint("t", &next, CheckpointKind::BeforeReply).await;
+    assert_eq!(api.take_steps(regenerate("t", checkpoint)).await, ["x"]);
+    assert_eq!(stage.sent().last().unwrap().matches("Take care.").count(), 1);
+
+    let run_id = stopped("again").await.id;
+    let retried = api.call(RetryRunRequest { run_id, ..Default::default() }).await.run.unwrap();
+    assert_eq!(denials(&api.results(&retried).await), [true]);
+    let checkpoint = api.checkpoint("again", &retried, CheckpointKind::BeforeReply).await;
+    assert_eq!(denials(&api.take_steps(regenerate("again", checkpoint)).await), [true]);
+}
+
+#[tokio::test]
 async fn a_worker_that_is_killed_in_a_call_leaves_the_restriction_in_force() {
     let plan =
         Plan::new(|request| follow(request, false)).settings("worker: { lease: 3s, heartbeat: 200ms }");
@@ -120,6 +153,11 @@ async fn a_pattern_covers_only_what_it_names() {
         ("PAGER=touch git log", false),
         ("make=1 touch x", false),
         ("python scripts/.''./x.py", false),
+        ("python scripts/{..,}/x.py", false),
+        ("python scripts/.?/x.py", false),
+        ("python scripts/.*/x.py", false),
+        ("python scripts/.[.]/x.py", false),
+        ("python scripts/a.py '{1}' ./*.csv .hidden", true),
     ];
     let others = [
         ("read_file", "path", "docs/a/b.md", true),

@@ -108,6 +108,9 @@ async fn uploads_as_people_make_them_read_like_clean_ones() {
             ("pdf copy/.DS_Store", b"\0"),
             ("pdf copy/.git/HEAD", b"ref"),
             ("pdf copy/.env", b"KEY=1"),
+            ("pdf copy/.env.local", b"KEY=1"),
+            ("pdf copy/Icon\r", b""),
+            ("pdf copy/venv/bin/python", b"-> /usr/bin/python3"),
             ("pdf copy/scripts/fill*", script),
             ("pdf copy/scripts/._fill", b"\0"),
             ("__MACOSX/pdf copy/._SKILL.md", b"\0"),
@@ -128,8 +131,15 @@ async fn uploads_as_people_make_them_read_like_clean_ones() {
         assert_eq!(api.store_skills(zip(entries)).await, "pdf@1", "{}", entries[0].0);
     }
 
+    let mut crowded = ZipWriter::new_append(Cursor::new(zip(same[0]).zip)).unwrap();
+    let stored = SimpleFileOptions::default().compression_method(zip::CompressionMethod::Stored);
+    (0..20_000).for_each(|n| crowded.start_file(format!("pdf/node_modules/{n}"), stored).unwrap());
+    let crowded = ApplySkillsRequest { zip: crowded.finish().unwrap().into_inner(), ..Default::default() };
+    assert_eq!(api.store_skills(crowded).await, "pdf@1");
+
     let nameless = b"---\ndescription: Has no name.\n---";
-    let several: [(&str, &[u8]); 6] = [
+    let several: [(&str, &[u8]); 7] = [
+        ("My Tools/.env.example", b"KEY="),
         ("My Tools/SKILL.md", nameless),
         ("My Tools/bin/tool*", b"\x7fELF"),
         ("My Tools/bin/SKILL.md", b"a template"),
@@ -142,7 +152,10 @@ async fn uploads_as_people_make_them_read_like_clean_ones() {
     let listed = Vec::from_iter(
         listed.iter().map(|it| format!("{}{}", it.path, if it.executable { "*" } else { "" })),
     );
-    assert_eq!(listed, ["SKILL.md", "bin/SKILL.md", "bin/tool*", "lib/SKILL.md", "lib/tool*", "tool*"]);
+    assert_eq!(
+        listed,
+        [".env.example", "SKILL.md", "bin/SKILL.md", "bin/tool*", "lib/SKILL.md", "lib/tool*", "tool*"]
+    );
     let named = ApplySkillsRequest { zip_name: "Notes.skill".into(), ..zip(&[("SKILL.md", nameless)]) };
     assert_eq!(api.store_skills(named).await, "notes@1+");
 
@@ -158,6 +171,13 @@ async fn uploads_as_people_make_them_read_like_clean_ones() {
         (&format!("description: D\nallowed_tools: [Read, \"{git}\"]"), "D", both.clone()),
         (&format!("description: D: E\nallowed-tools:\n- Read\n- {git}\nmodel: any"), "D: E", both.clone()),
         (&format!("description: D\nallowed-tools:\n\t- Read\n\t- {git}"), "D", both.clone()),
+        (
+            "description: D\nallowed-tools:\n- Read # not Bash\n  # nor Edit\n- Bash(git add: * #1)",
+            "D",
+            Some(vec!["Read", "Bash(git add: * #1)"]),
+        ),
+        (&format!("description: D\nallowed-tools: |\n  Read # not Bash\n  {git}"), "D", both.clone()),
+        ("description: Use when: #1 fails\n# allowed-tools: Read", "Use when: #1 fails", None),
         ("description: D\nallowed-tools: []", "D", Some(vec![])),
     ] {
         api.call(skill("Head_Test", head, "---\nA rule above.")).await;
@@ -182,6 +202,9 @@ async fn a_bad_upload_is_refused_with_its_cause_and_stores_nothing() {
     let bomb = beside("pdf/zeros", &vec![0; 17 << 20]);
     let mut cut = beside("pdf/a", b"a");
     cut.zip.truncate(100);
+    let mut bzip2 = zip(&[("SKILL.md", main)]);
+    let listing = bzip2.zip.windows(4).rposition(|window| window == b"PK\x01\x02").unwrap();
+    (bzip2.zip[8], bzip2.zip[listing + 10]) = (12, 12);
     for (request, cause) in [
         (beside("pdf/../../x", b"x"), "leaves its folder"),
         (beside("..\\x", b"x"), "leaves its folder"),
@@ -202,6 +225,7 @@ async fn a_bad_upload_is_refused_with_its_cause_and_stores_nothing() {
         (patched(bomb, &(17u32 << 20).to_le_bytes(), &9u32.to_le_bytes()), "pdf/zeros"),
         (zip(&[("README.md", b"x")]), "holds no SKILL.md"),
         (cut, "is not a zip file"),
+        (bzip2, "zip it again with deflate"),
     ] {
         assert_has(&api.invalid(request, "zip").await, cause);
     }
@@ -216,6 +240,9 @@ async fn a_bad_upload_is_refused_with_its_cause_and_stores_nothing() {
         (skill("a", "description: D", &"x".repeat(256 << 10)), "the limit is 262144"),
         (skill("a", "description: D\nallowed-tools: Bash(git", ""), "write `Tool` or `Tool(pattern)`"),
         (skill("a", "description: D\n allowed-tools: Read", ""), "indented"),
+        (skill("a", "description: D\nallowed tools: Read", ""), "mistyped"),
+        (skill("a", "description: D\nallowed-tools\u{ff1a}Read", ""), "mistyped"),
+        (skill("a", "description: D\n\u{a0}allowed-tools: Read", ""), "mistyped"),
         (skill("a", "description: D\nallowed-tools: Read\nallowed-tools: Bash", ""), "twice"),
         (ApplySkillsRequest::default(), "either"),
     ] {
