@@ -55,12 +55,12 @@ fn methods() -> Vec<MethodDescriptor> {
     let mut methods = Vec::from_iter(served.flat_map(|service| Vec::from_iter(service.methods())));
     // An upload makes its thread, which a stranger would then find.
     let last = [
-        "UploadFile",
         "DeleteSkill",
         "DeleteAgentLabel",
         "DeleteSchedule",
         "DeleteAgent",
         "DeleteThread",
+        "UploadFile",
         "EraseUser",
     ];
     methods.sort_by_key(|method| last.iter().position(|name| *name == method.name()));
