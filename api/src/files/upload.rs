@@ -76,9 +76,12 @@ impl Api {
             created => created?,
         };
         let is_foreign = thread.user.is_some() && new.user.is_some() && thread.user != new.user;
-        match is_foreign || !caller.sees(thread.user.as_ref()) {
-            true => Err(ControlError::other_user()),
-            false => Ok(thread.key),
+        if is_foreign || !caller.sees(thread.user.as_ref()) {
+            return Err(ControlError::other_user());
         }
+        if let (None, Some(guest)) = (&thread.user, &new.user) {
+            self.control.store().add_guest(thread.key, guest).await?;
+        }
+        Ok(thread.key)
     }
 }

@@ -12,7 +12,7 @@ use longrun_engine::{
 };
 use longrun_harness::{BLOBS, Outputs, SEQUENCES, Sequence, Sequences};
 use longrun_models::Providers;
-use longrun_store::Store;
+use longrun_store::{Store, StoreError, ThreadKey};
 use longrun_tools::{Extension, McpServer, WebFetch};
 use longrun_worker::{FollowUp, StoredFiles};
 use parking_lot::RwLock;
@@ -84,7 +84,8 @@ impl Plugin for Storage {
     }
 
     async fn start(&self, host: &mut Host) -> Result<(), Failure> {
-        let outputs = self.objects.blobs().ok().map(|_| Arc::new(StoredOutputs(self.objects.clone())) as _);
+        let outputs = StoredOutputs(self.objects.clone(), self.control.store().clone());
+        let outputs = self.objects.blobs().ok().map(|_| Arc::new(outputs) as _);
         host.provide::<Option<Arc<dyn Outputs>>>(BLOBS, Arc::new(outputs));
         host.catalog.files =
             self.objects.blobs().ok().map(|_| Arc::new(StoredFiles(self.objects.clone())) as _);
@@ -114,7 +115,24 @@ impl Plugin for Own {
     }
 }
 
-struct StoredOutputs(Objects);
+struct StoredOutputs(Objects, Store);
+
+impl StoredOutputs {
+    /// An end user's run reaches what their threads hold. Its own thread or an ancestor's may be a shared one.
+    async fn reaches(&self, run: &RunInfo, hash: &str) -> Result<bool, StoreError> {
+        let (Some(user), store) = (&run.user, &self.1) else { return Ok(true) };
+        let (mut thread, mut parent) = (ThreadKey(run.thread_key), run.parent);
+        while !store.thread_holds(thread, hash).await? {
+            let above = match parent {
+                Some(parent) => store.run(&run.tenant, parent).await?,
+                None => None,
+            };
+            let Some(above) = above else { return store.user_holds(&run.tenant, user, hash).await };
+            (thread, parent) = (above.thread, above.spec.lineage.map(|lineage| lineage.parent));
+        }
+        Ok(true)
+    }
+}
 
 #[async_trait]
 impl Outputs for StoredOutputs {
@@ -126,6 +144,13 @@ impl Outputs for StoredOutputs {
     }
 
     async fn read(&self, run: &RunInfo, handle: &Handle, offset: u64, bytes: u64) -> Result<Page, BlobError> {
+        if !self
+            .reaches(run, &handle.to_string())
+            .await
+            .map_err(|error| BlobError::Failed(error.to_string()))?
+        {
+            return Err(BlobError::NotFound);
+        }
         self.0.read_text(&run.tenant, handle, offset, bytes).await.map_err(|error| match error {
             ControlError::NotFound { .. } => BlobError::NotFound,
             error => BlobError::Failed(error.to_string()),

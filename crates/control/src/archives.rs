@@ -28,7 +28,13 @@ impl Control {
             let record = self.thread(tenant, &id).await?;
             let mut thread = self.read_out(tenant, &record).await?;
             bytes += limits::json_bytes(&thread);
-            for stored in self.store().objects_of(record.key).await? {
+            let held = self.store().objects_of(record.key).await?;
+            // Before any is fetched, since one alone may not fit in memory. They are written in base64.
+            let sizes =
+                held.iter().filter_map(|stored| stored.size).map(|size| size.div_ceil(3).saturating_mul(4));
+            let total = sizes.fold(bytes as u64, u64::saturating_add);
+            check_size(total.try_into().unwrap_or(usize::MAX))?;
+            for stored in held {
                 check_size(bytes)?;
                 let object = objects.get(stored).await?.map(Object);
                 bytes += limits::json_bytes(&object);

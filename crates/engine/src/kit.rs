@@ -21,6 +21,7 @@ use parking_lot::Mutex;
 use crate::{
     Execution, Exit,
     catalog::Catalog,
+    files::Amount,
     mount::Mount,
     rail::Rail,
     tool::{RunInfo, Tool},
@@ -82,6 +83,8 @@ pub struct Kit {
     pub driver: Option<Arc<dyn Driver>>,
     /// For the sandbox, whose ability is mounted after those that add to these.
     pub mounts: Vec<Arc<dyn Mount>>,
+    /// On the thread's files, if the agent has a sandbox.
+    pub quota: Option<Amount>,
     pub(crate) rails: Vec<Arc<dyn Rail>>,
     pub(crate) tools: Vec<(ToolSpec, Executor)>,
     pub(crate) problem: Option<String>,
@@ -129,6 +132,7 @@ impl Program {
                 agent: Arc::clone(agent),
                 driver: None,
                 mounts: Vec::new(),
+                quota: None,
                 rails: catalog.rails.clone(),
                 tools: Vec::new(),
                 problem: None,

@@ -95,6 +95,9 @@ pub struct Invocation {
     /// Whether some of the arguments are the run's secrets.
     #[doc(hidden)]
     pub has_bound_secrets: bool,
+    /// Whether a rail may yet change or deny the result, so that no part of it may be shown early.
+    #[doc(hidden)]
+    pub is_screened: bool,
     /// Only for a tool that uses files.
     #[doc(hidden)]
     pub files: Option<Arc<Manifest>>,
@@ -174,6 +177,7 @@ impl Invocation {
             tools: Arc::default(),
             tools_digest: None,
             has_bound_secrets: false,
+            is_screened: false,
             files: None,
             trace: None,
             emitter: None,

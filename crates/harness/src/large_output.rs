@@ -84,6 +84,10 @@ impl Rail for Archive {
         priority::LAST
     }
 
+    fn screens_results(&self) -> bool {
+        false
+    }
+
     async fn on(&self, moment: &Moment<'_>) -> Result<Decision, Failure> {
         let Subject::Result(call, result) = moment.subject else { return Ok(Decision::Proceed) };
         let text = content_text(&result.content);

@@ -32,7 +32,13 @@ pub fn mount(kit: &mut Kit, program: &Program) -> Result<(), String> {
         }
     }
     if limits.share_files {
-        description += "\nIt works on a copy of your files, and you get its changes if it succeeds.";
+        description += match kit.agent.definition.sandbox.is_read_only() {
+            true => "\nIt works on a copy of your files, and you get none of its changes.",
+            false => {
+                "\nIt works on a copy of your files, and you get its changes if it succeeds. Files that it presents \
+                 do not reach the user, so present them yourself."
+            }
+        };
     }
     let names: Vec<_> = agents.iter().map(|(pinned, _)| pinned.name.as_str()).collect();
     let properties = json!({ "agent": { "type": "string", "enum": names }, "prompt": { "type": "string", "minLength": 1 } });

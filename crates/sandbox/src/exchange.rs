@@ -55,8 +55,8 @@ impl Exchange<'_> {
             match self.session.receive().await? {
                 report::Kind::NeedTree(_) => offer = self.send_tree().await?,
                 report::Kind::Need(need) => self.send_content(&need, &offer).await?,
-                // A piece may end inside a secret, which could then not be struck from it.
-                report::Kind::Output(_) if self.call.has_bound_secrets => {}
+                // A piece may end inside a secret, which could then not be struck from it. And no rail sees one.
+                report::Kind::Output(_) if self.call.has_bound_secrets || self.call.is_screened => {}
                 report::Kind::Output(text) => drop(self.call.emit(OUTPUT, json!({ "text": text }))),
                 report::Kind::Outcome(outcome) => break outcome,
                 report::Kind::Data(_) => return Err(malformed()),

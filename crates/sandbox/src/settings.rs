@@ -13,6 +13,7 @@ use longrun_core::{
     invalid::{Invalid, quote},
     limits,
 };
+use longrun_engine::files::Amount;
 use longrun_secrets::Source;
 use serde::Deserialize;
 use url::Url;
@@ -171,6 +172,17 @@ impl Profile {
     /// Whether a command can change nothing but the files, so that one that was cut off has done nothing.
     pub(crate) fn is_sealed(&self) -> bool {
         !self.network && !self.unconfined
+    }
+
+    pub(crate) fn quota(&self) -> Amount {
+        Amount { files: self.max_files, bytes: self.max_bytes.0 }
+    }
+
+    /// The error is for the model.
+    pub(crate) fn check_quota(&self, before: Amount, after: Amount) -> Result<(), String> {
+        let remedy =
+            "Delete some, or put what can be rebuilt in an ignored folder such as /workspace/.cache.";
+        after.check(before, self.quota()).map_err(|why| format!("{why}. {remedy}"))
     }
 
     fn check(&self) -> Result<(), Invalid> {

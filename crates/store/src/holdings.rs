@@ -25,6 +25,13 @@ pub enum Keeper {
 }
 
 impl Store {
+    /// Notes that a thread without an end user has content of this one, and so goes when they are erased.
+    pub async fn add_guest(&self, thread: ThreadKey, user: &UserId) -> Result<(), StoreError> {
+        let mut tx = self.db.begin().await?;
+        add(&mut tx, thread, GUEST, user.as_str()).await?;
+        tx.commit().await
+    }
+
     pub async fn guests_of(&self, thread: ThreadKey) -> Result<Vec<UserId>, StoreError> {
         let select = "SELECT item FROM holdings WHERE thread = $1 AND kind = 'guest' ORDER BY item";
         self.db.read(sql(select).bind(thread)).await?.iter().map(|row| row.id("item")).collect()

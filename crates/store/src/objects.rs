@@ -125,6 +125,11 @@ impl Store {
         Ok(self.db.read_one(sql(select).bind(tenant).bind(user).bind(hash)).await?.is_some())
     }
 
+    pub async fn thread_holds(&self, thread: ThreadKey, hash: &str) -> Result<bool, StoreError> {
+        let select = "SELECT thread FROM holdings WHERE thread = $1 AND kind = 'object' AND item = $2";
+        Ok(self.db.read_one(sql(select).bind(thread).bind(hash)).await?.is_some())
+    }
+
     /// Those that it holds firmly.
     pub async fn objects_of(&self, thread: ThreadKey) -> Result<Vec<StoredObject>, StoreError> {
         let select = "

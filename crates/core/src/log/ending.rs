@@ -7,7 +7,7 @@ use crate::{
     files::HandBack,
     id::{RunId, Seq},
     inbox::Inbox,
-    message::{ToolResult, Usage},
+    message::{Part, ToolResult, Usage},
     request::{Answer, Request, RequestKind},
     run::{Outcome, Status, Stop},
     time::Timestamp,
@@ -108,7 +108,13 @@ fn close_call(call: &Call, inbox: &Inbox) -> ToolResult {
     };
     let call_id = &call.asked.id;
     match answer.and_then(|answer| answer.result(call_id)) {
-        Some(result) => result,
+        Some(mut result) => {
+            if matches!(answer, Some(Answer::Returned(child)) if child.files.is_some()) {
+                let told = "[The subagent's files were not taken: the run was stopped.]";
+                result.content.push(Part::Text(told.into()));
+            }
+            result
+        }
         None if call.tries > 0 || matches!(kind, Some(RequestKind::ClientTool | RequestKind::Child)) => {
             ToolResult::error(
                 call_id,

@@ -1,11 +1,13 @@
 use std::sync::Arc;
 
 use longrun_core::{
+    files::HandBack,
     id::{LetterNo, RunId},
     inbox::{Inbox, Letter},
     log::{self, Event, Fold, Source},
-    message::{Message, check_pairing},
-    run::{Stop, StopReason},
+    message::{Message, Usage, check_pairing, content_text},
+    request::Answer,
+    run::{Outcome, Stop, StopReason},
     time::Timestamp,
 };
 use proptest::prelude::*;
@@ -56,6 +58,28 @@ proptest! {
             for call in reference::to_tell(&log, log.len()) {
                 prop_assert!(reference::tells_of(history, call), "{} is forgotten", call);
             }
+        }
+    }
+
+    #[test]
+    fn a_stopped_parent_is_told_that_it_has_not_taken_its_childs_files(thread in threads()) {
+        for fold in &thread.live {
+            let Some(run) = &fold.run else { continue };
+            let children = fold.open_calls().filter_map(|(_, call)| call.request().filter(|it| it.child.is_some()));
+            let letters = Vec::from_iter(children.map(|request| {
+                let files = Some(HandBack { given: Arc::default(), left: Arc::default() });
+                let (stop, usage) = (StopReason::Completed.into(), Usage::default());
+                let outcome = Outcome { stop, output: "done".into(), usage, steps: 1, files };
+                Letter::Answer { request: request.id, answer: Answer::Returned(outcome.into()) }
+            }));
+            let count = letters.len();
+            let inbox = Inbox { letters: (1..).map(LetterNo).zip(letters).collect(), ..Inbox::default() };
+            let ending = log::end(run.id, fold, &inbox, StopReason::Cancelled.into(), &[], Timestamp(0));
+            let tells = |event: &Event| {
+                let told = "files were not taken: the run was stopped";
+                matches!(event, Event::ToolFinished(result) if content_text(&result.content).contains(told))
+            };
+            prop_assert_eq!(ending.entries.iter().filter(|entry| tells(&entry.event)).count(), count);
         }
     }
 

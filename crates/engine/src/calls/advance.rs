@@ -91,7 +91,7 @@ impl Execution<'_> {
                     let answer = ToolOutput { content, is_error, ..ToolOutput::default() };
                     match &call.phase {
                         Phase::Answered(_, Answer::Returned(child)) if let Some(files) = &child.files => {
-                            flight.take_back(self.run, index, files.clone(), answer);
+                            flight.take_back(self, index, files.clone(), answer);
                         }
                         _ => drop(self.finish_call(&call, answer).await?),
                     }
@@ -218,6 +218,7 @@ impl Execution<'_> {
             history: if self.agent().role == Role::Node { strand.messages.clone() } else { Vec::new() },
             tools: Arc::clone(&toolbox.specs),
             tools_digest: toolbox.shared.as_ref().map(|shared| shared.digest),
+            is_screened: self.rails.iter().any(|rail| rail.screens_results()),
             emitter: Some(Emitter::new(&call.asked.id, flight.emitter.clone())),
             ..invocation
         })

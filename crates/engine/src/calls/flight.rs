@@ -13,8 +13,8 @@ use tracing::Instrument;
 
 use super::{decide::Setback, strike::strike};
 use crate::{
+    Execution,
     files::take_back,
-    run::Run,
     tool::{Invocation, Tool, ToolError, ToolOutput},
     writer::{FileTurn, Writer},
 };
@@ -76,14 +76,21 @@ impl Flight {
     }
 
     /// Merges a child's files, and returns its answer with that change.
-    pub fn take_back(&mut self, run: &Run<'_>, index: usize, returned: HandBack, answer: ToolOutput) {
+    pub fn take_back(
+        &mut self,
+        parent: &Execution<'_>,
+        index: usize,
+        returned: HandBack,
+        answer: ToolOutput,
+    ) {
+        let (run, kit) = (parent.run, Arc::clone(&parent.kit));
         let (turn, store, info) = (run.writer.file_turn(), run.catalog.files.clone(), Arc::clone(&run.info));
         self.sent.push(index);
         let merge = async move {
             let (turn, present) = turn.await;
             (
                 index,
-                Some(Ok(take_back(store.as_deref(), &info, &present, &returned, answer).await)),
+                Some(Ok(take_back(store.as_deref(), &kit, &info, &present, &returned, answer).await)),
                 Some(turn),
             )
         };

@@ -10,7 +10,7 @@ use longrun_core::{
 };
 use serde_json::json;
 
-use super::{FileError, FileStore, NO_STORE, Recorded, hold_written};
+use super::{FileError, FileStore, NO_STORE, Recorded, hold_written, quota};
 use crate::{Execution, Exit, run::misconfigured};
 
 impl Execution<'_> {
@@ -63,6 +63,7 @@ impl Execution<'_> {
             changes.extend(files::below(&tree, file.path.as_str()).map(|(path, _)| (path.clone(), None)));
             changes.insert(file.path.clone(), Some(file.item()));
         }
+        quota::check(self.kit.quota, &tree, &changes)?;
         hold_written(store, run, &files::handles(changes.values().flatten())).await?;
         store.record(run, &present, changes, Revision::generate()).await
     }

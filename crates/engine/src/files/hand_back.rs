@@ -8,8 +8,11 @@ use longrun_core::{
     message::Part,
 };
 
-use super::{FileError, FileStore, NO_STORE, Recorded, hold_written};
-use crate::tool::{RunInfo, ToolOutput};
+use super::{FileError, FileStore, NO_STORE, Recorded, hold_written, quota};
+use crate::{
+    kit::Kit,
+    tool::{RunInfo, ToolOutput},
+};
 
 const PATIENCE: Duration = Duration::from_secs(120);
 /// Paths that the model is told of, in each list.
@@ -18,13 +21,17 @@ const LISTED: usize = 30;
 /// Adds the change, and a word about it, to the child's answer.
 pub(crate) async fn take_back(
     store: Option<&dyn FileStore>,
+    kit: &Kit,
     run: &RunInfo,
     present: &Manifest,
     returned: &HandBack,
     mut answer: ToolOutput,
 ) -> ToolOutput {
     let take = || async {
-        take(store.ok_or_else(|| FileError::Refused(NO_STORE.into()))?, run, present, returned).await
+        if kit.agent.definition.sandbox.is_read_only() {
+            return Err(FileError::Refused("this agent's files are read-only".into()));
+        }
+        take(store.ok_or_else(|| FileError::Refused(NO_STORE.into()))?, kit, run, present, returned).await
     };
     let backoff = ExponentialBuilder::new().without_max_times().with_total_delay(Some(PATIENCE));
     let told = match take.retry(backoff).when(|error| *error == FileError::Unavailable).await {
@@ -40,6 +47,7 @@ pub(crate) async fn take_back(
 
 async fn take(
     store: &dyn FileStore,
+    kit: &Kit,
     run: &RunInfo,
     present: &Manifest,
     HandBack { given, left }: &HandBack,
@@ -51,6 +59,7 @@ async fn take(
     if merge.changes.is_empty() {
         return Ok((told, None));
     }
+    quota::check(kit.quota, &ours, &merge.changes)?;
     hold_written(store, run, &files::handles(merge.changes.values().flatten())).await?;
     Ok((told, Some(store.record(run, present, merge.changes, Revision::generate()).await?)))
 }

@@ -2,6 +2,7 @@
 
 mod arrival;
 mod hand_back;
+mod quota;
 
 use std::io;
 
@@ -11,6 +12,7 @@ use futures::stream::BoxStream;
 use longrun_core::files::{Changes, Handle, Manifest, Revision, Tree};
 
 pub(crate) use self::hand_back::take_back;
+pub use self::quota::Amount;
 use crate::tool::RunInfo;
 
 pub const NO_STORE: &str = "files need an object store; set `blob_url` in longrun.yaml";

@@ -48,6 +48,12 @@ pub trait Rail: Send + Sync {
         false
     }
 
+    /// Whether it may keep something in a tool's result from the run's watchers.
+    #[doc(hidden)]
+    fn screens_results(&self) -> bool {
+        self.points().contains(&Point::AfterToolCall)
+    }
+
     /// An error denies.
     async fn on(&self, moment: &Moment<'_>) -> Result<Decision, Failure>;
 }

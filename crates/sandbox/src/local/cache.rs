@@ -6,7 +6,10 @@ use std::{
     io,
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
-    sync::{Arc, Weak, atomic::Ordering},
+    sync::{
+        Arc, Weak,
+        atomic::{AtomicU64, Ordering},
+    },
     time::{Duration, Instant},
 };
 
@@ -46,7 +49,7 @@ struct Shelf {
 
 struct Idle {
     copy: Copy,
-    kept_bytes: u64,
+    bytes: Arc<AtomicU64>,
     since: Instant,
 }
 
@@ -86,14 +89,10 @@ impl Cache {
     }
 
     pub fn give_back(&self, job: &Job, copy: Copy) {
-        let (amount, ignored_bytes) = (copy.amount(), Arc::clone(&copy.ignored_bytes));
+        let bytes = Arc::new(AtomicU64::new(copy.space()));
         // Of a copy whose call was cut off, nothing is known.
-        let unknown = if copy.revision.is_some() { copy.ignored.clone() } else { vec![copy.root.clone()] };
-        let idle = Idle {
-            kept_bytes: amount.bytes + amount.files as u64 * disk::ENTRY_BYTES,
-            since: Instant::now(),
-            copy,
-        };
+        let unknown = copy.revision.is_none().then(|| copy.root.clone());
+        let idle = Idle { bytes: Arc::clone(&bytes), since: Instant::now(), copy };
         let replaced = {
             let mut shelf = self.shelf.lock();
             shelf.lent.remove(&job.copy);
@@ -102,11 +101,8 @@ impl Cache {
         self.returned.notify_all();
         discard(replaced);
         // Only now, since the next call need not wait for it.
-        if job.tool == "bash" {
-            ignored_bytes.store(
-                unknown.iter().filter_map(|place| disk::measure(place).last()).sum(),
-                Ordering::Relaxed,
-            );
+        if let Some(measured) = unknown.and_then(|root| disk::measure(&root).last()) {
+            bytes.store(measured, Ordering::Relaxed);
         }
         self.trim();
     }
@@ -123,8 +119,7 @@ impl Cache {
             let mut all = Vec::from_iter(idle.iter());
             all.sort_by_key(|(_, idle)| std::cmp::Reverse(idle.since));
             all.retain(|(_, idle)| {
-                let bytes =
-                    idle.kept_bytes + idle.copy.ignored_bytes.load(Ordering::Relaxed) + 5 * disk::ENTRY_BYTES;
+                let bytes = idle.bytes.load(Ordering::Relaxed);
                 let goes = total + bytes > self.size || idle.since.elapsed() > self.ttl;
                 total += if goes { 0 } else { bytes };
                 goes

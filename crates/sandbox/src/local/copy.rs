@@ -6,17 +6,16 @@ use std::{
     io::{self, ErrorKind},
     os::unix::fs::{MetadataExt, PermissionsExt, lchown},
     path::{Path, PathBuf},
-    sync::{Arc, atomic::AtomicU64},
     time::{Duration, Instant},
 };
 
-use bytesize::ByteSize;
 use ignore::gitignore::{Gitignore, GitignoreBuilder};
 use longrun_core::{
     files::{FilePath, Item, ROOTS, SKILLS, WORKSPACE},
     invalid::quote,
     limits,
 };
+use longrun_engine::files::Amount;
 
 use super::disk;
 use crate::settings::Profile;
@@ -49,7 +48,7 @@ pub(super) struct Copy {
     pub is_set_up: bool,
     /// The topmost paths that are ignored, and their size when last measured.
     pub ignored: Vec<PathBuf>,
-    pub ignored_bytes: Arc<AtomicU64>,
+    pub ignored_bytes: u64,
 }
 
 pub(super) struct Known {
@@ -63,13 +62,6 @@ pub(super) struct Stamp {
     changed: (i64, i64),
     inode: u64,
     size: u64,
-}
-
-/// What counts toward the quotas.
-#[derive(Clone, Copy, Default)]
-pub(super) struct Amount {
-    pub files: usize,
-    pub bytes: u64,
 }
 
 impl Copy {
@@ -90,6 +82,7 @@ impl Copy {
         (self.revision, self.is_set_up) = (None, false);
         self.known.clear();
         self.ignored.clear();
+        self.ignored_bytes = 0;
         disk::remove(&self.root).and_then(|()| self.lay_out())
     }
 
@@ -180,6 +173,16 @@ impl Copy {
         Ok(())
     }
 
+    /// What it takes of the disk, as far as is known.
+    pub fn space(&self) -> u64 {
+        disk::space(self.known.values().map(|known| known.item.size())).saturating_add(self.ignored_bytes)
+    }
+
+    /// What a command may make it take. One that is over the limit may still shrink.
+    pub fn room(&self, profile: &Profile) -> u64 {
+        profile.disk.0.max(self.space())
+    }
+
     pub fn amount(&self) -> Amount {
         Amount::of(
             self.known.iter().filter(|(path, _)| !path.is_in(SKILLS)).map(|(_, known)| known.item.size()),
@@ -194,32 +197,6 @@ impl Stamp {
             inode: metadata.ino(),
             size: metadata.size(),
         }
-    }
-}
-
-impl Amount {
-    pub fn of(sizes: impl Iterator<Item = u64>) -> Self {
-        sizes.fold(Self::default(), |sum, size| Self {
-            files: sum.files + 1,
-            bytes: sum.bytes.saturating_add(size),
-        })
-    }
-
-    /// A thread that is over a quota may still shrink.
-    pub fn check(self, before: Self, profile: &Profile) -> Result<(), String> {
-        let remedy =
-            "Delete some, or put what can be rebuilt in an ignored folder such as /workspace/.cache.";
-        if self.files > profile.max_files.max(before.files) {
-            return Err(format!(
-                "the thread would have more than its quota of {} files and folders. {remedy}",
-                profile.max_files
-            ));
-        }
-        if self.bytes > profile.max_bytes.0.max(before.bytes) {
-            let (bytes, quota) = (ByteSize(self.bytes), profile.max_bytes);
-            return Err(format!("the thread's files would take {bytes}, and its quota is {quota}. {remedy}"));
-        }
-        Ok(())
     }
 }
 

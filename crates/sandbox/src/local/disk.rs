@@ -1,19 +1,20 @@
 //! Deleting and measuring what a command has left, however deep or locked that is.
 
 use std::{
-    fs,
+    fs::{self, Metadata},
     io::{self, ErrorKind},
     os::unix::fs::MetadataExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 
+use longrun_core::files::ROOTS;
 use uuid::Uuid;
 use walkdir::WalkDir;
 
-use super::copy::set_mode;
+use super::{copy::set_mode, scan::OPEN_FOLDER};
 
-/// What a name costs besides its blocks.
-pub(super) const ENTRY_BYTES: u64 = 4096;
+/// The least that a name costs.
+const ENTRY_BYTES: u64 = 4096;
 
 /// Follows no link. Folders are moved up before they are emptied, so neither paths nor the stack grow with depth.
 pub(super) fn remove(place: &Path) -> io::Result<()> {
@@ -45,7 +46,41 @@ pub(super) fn remove(place: &Path) -> io::Result<()> {
 pub(super) fn measure(place: &Path) -> impl Iterator<Item = u64> {
     let entries = WalkDir::new(place).follow_root_links(false).into_iter().flatten();
     entries.filter_map(|entry| entry.metadata().ok()).scan(0, |total, metadata| {
-        *total += (metadata.blocks() * 512).max(ENTRY_BYTES);
+        *total += taken(&metadata);
         Some(*total)
     })
+}
+
+/// The space taken below some places, counted until it is over `most`. A locked folder is opened up, which is safe
+/// only while no command could put a link in its place.
+pub(super) fn measure_at_rest(mut unread: Vec<PathBuf>, most: u64) -> io::Result<u64> {
+    let mut total = 0;
+    while let Some(place) = unread.pop().filter(|_| total <= most) {
+        let metadata = fs::symlink_metadata(&place)?;
+        total += taken(&metadata);
+        if !metadata.is_dir() {
+            continue;
+        }
+        if metadata.mode() & OPEN_FOLDER != OPEN_FOLDER {
+            set_mode(&place, metadata.mode() & 0o777 | OPEN_FOLDER)?;
+        }
+        for entry in fs::read_dir(&place)? {
+            let entry = entry?;
+            match entry.file_type()?.is_dir() {
+                true => unread.push(entry.path()),
+                false => total += taken(&entry.metadata()?),
+            }
+        }
+    }
+    Ok(total)
+}
+
+/// What a copy takes that holds items of these sizes, with its root, `/skills` and the thread's folders.
+pub(super) fn space(sizes: impl Iterator<Item = u64>) -> u64 {
+    let blocks = sizes.map(|size| size.div_ceil(ENTRY_BYTES).max(1));
+    blocks.fold(2 + ROOTS.len() as u64, u64::saturating_add).saturating_mul(ENTRY_BYTES)
+}
+
+fn taken(metadata: &Metadata) -> u64 {
+    (metadata.blocks() * 512).max(ENTRY_BYTES)
 }

@@ -7,6 +7,7 @@ mod disk;
 mod jail;
 mod job;
 mod line;
+mod picture;
 mod read;
 mod restore;
 mod scan;

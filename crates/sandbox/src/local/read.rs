@@ -8,11 +8,13 @@ use std::{
 
 use bytesize::ByteSize;
 use encoding_rs_io::DecodeReaderBytesBuilder;
-use imagesize::ImageType;
 use longrun_core::invalid::quote;
 use serde::Deserialize;
 
-use super::job::{Fault, Work};
+use super::{
+    job::{Fault, Work},
+    picture,
+};
 use crate::wire::{Outcome, outcome};
 
 /// Of one answer.
@@ -21,9 +23,8 @@ const LINES: f64 = 2000.0;
 /// As for git, a file is text unless it has a NUL this early.
 const SNIFFED_BYTES: u64 = 8000;
 const LISTED: usize = 500;
-/// In base64 this is the 5 MB that Anthropic takes, which also bounds the sides.
+/// In base64 this is the 5 MB that Anthropic takes.
 const IMAGE_BYTES: u64 = 3_750_000;
-const IMAGE_SIDE: usize = 8000;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -106,19 +107,12 @@ pub(super) fn view_image(work: &Work<'_>) -> Result<Outcome, Fault> {
         return refuse(format!("has {size} bytes, and the limit is {IMAGE_BYTES}; make a smaller copy"));
     }
     let content = fs::read(place)?;
-    let (kind, sides) = match (imagesize::image_type(&content), imagesize::blob_size(&content)) {
-        (Ok(ImageType::Png), Ok(sides)) => ("png", sides),
-        (Ok(ImageType::Jpeg), Ok(sides)) => ("jpeg", sides),
-        (Ok(ImageType::Gif), Ok(sides)) => ("gif", sides),
-        (Ok(ImageType::Webp), Ok(sides)) => ("webp", sides),
-        _ => return refuse("is no PNG, JPEG, GIF or WebP image".into()),
+    let (media_type, width, height) = match picture::check(&content) {
+        Ok(found) => found,
+        Err(problem) => return refuse(problem),
     };
-    let (width, height) = (sides.width, sides.height);
-    if width.max(height) > IMAGE_SIDE || width.min(height) == 0 {
-        return refuse(format!("is {width} by {height} pixels, and a side must have 1 to {IMAGE_SIDE}"));
-    }
     let text = format!("{path}, {width} by {height} pixels:");
-    let (width, height, media_type) = (width as u64, height as u64, format!("image/{kind}"));
+    let (width, height, media_type) = (width.into(), height.into(), media_type.into());
     Ok(Outcome {
         image: Some(outcome::Image { path, media_type, content: content.into(), width, height }),
         ..Outcome::text(text)

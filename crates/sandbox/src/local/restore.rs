@@ -9,9 +9,10 @@ use std::{
 
 use bytesize::ByteSize;
 use longrun_core::files::{self, Changes, FilePath, Handle, Item, SKILLS, Tree, WORKSPACE};
+use longrun_engine::files::Amount;
 
 use super::{
-    copy::{Amount, Copy, Known, Stamp, set_mode},
+    copy::{Copy, Known, Stamp, set_mode},
     disk,
     job::{Fault, Work},
     line::{Line, malformed},
@@ -82,7 +83,9 @@ fn forget_changes(copy: &mut Copy) -> io::Result<()> {
 
 fn apply(copy: &mut Copy, line: &mut Line, changes: &Changes, is_stale: bool) -> io::Result<()> {
     let ignored = if is_stale { std::mem::take(&mut copy.ignored) } else { Vec::new() };
-    copy.is_set_up &= !is_stale;
+    if is_stale {
+        (copy.is_set_up, copy.ignored_bytes) = (false, 0);
+    }
     // Folders may be read-only. Each that is changed in is opened up, and gets its mode back at the end.
     let above_ignored =
         ignored.iter().filter_map(|place| place.parent()?.strip_prefix(&copy.root).ok()?.to_str());

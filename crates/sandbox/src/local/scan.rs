@@ -8,13 +8,14 @@ use std::{
 };
 
 use longrun_core::{
-    files::{Changes, FilePath, Handle, Item, ROOTS, SKILLS},
+    files::{self, Changes, FilePath, Handle, Item, ROOTS, SKILLS},
     limits,
 };
+use longrun_engine::files::Amount;
 use sha2::{Digest, Sha256};
 
 use super::{
-    copy::{Amount, Copy, Known, Stamp, set_mode},
+    copy::{Copy, Known, Stamp, set_mode},
     disk,
     job::Fault,
 };
@@ -39,15 +40,17 @@ pub(super) struct Seen {
     mode: u32,
 }
 
-/// Brings what is known of a copy up to date, unless that breaks a quota. Returns the changes, and what was dropped.
+/// Brings what is known of a copy up to date, unless that breaks a limit. Returns the changes, and what was dropped.
 pub(super) fn take_stock(copy: &mut Copy, profile: &Profile) -> Result<(Changes, Vec<String>), Fault> {
     let before = copy.amount();
     let Survey { seen, dropped } = survey(copy, profile.max_files.max(before.files))?;
     let too_many = Amount { files: usize::MAX, bytes: 0 };
     let amount = seen.as_ref().map_or(too_many, |seen| Amount::of(seen.iter().map(|(_, seen)| seen.size)));
-    amount.check(before, profile)?;
+    profile.check_quota(before, amount)?;
+    let seen = seen.unwrap_or_default();
+    check_disk(copy, &seen, profile)?;
 
-    let (seen, mut changes, mut found_again) = (seen.unwrap_or_default(), Changes::new(), 0);
+    let (mut changes, mut found_again) = (Changes::new(), 0);
     for (path, Seen { item, stamp, size, mode }) in &seen {
         let known = copy.known.get(path);
         found_again += usize::from(known.is_some());
@@ -67,6 +70,21 @@ pub(super) fn take_stock(copy: &mut Copy, profile: &Profile) -> Result<(Changes,
         changes.extend(gone.map(|(path, _)| (path, None)));
     }
     Ok((changes, dropped))
+}
+
+/// A command may end before it is first measured. Only what is ignored is walked, as the rest has just been seen.
+fn check_disk(copy: &mut Copy, seen: &[(FilePath, Seen)], profile: &Profile) -> Result<(), Fault> {
+    let mounted = files::below(&copy.known, SKILLS).map(|(_, known)| known.item.size());
+    let kept = disk::space(seen.iter().map(|(_, seen)| seen.size).chain(mounted));
+    let room = copy.room(profile);
+    let ignored = disk::measure_at_rest(copy.ignored.clone(), room.saturating_sub(kept))?;
+    if kept.saturating_add(ignored) > room {
+        return Err(
+            format!("it has used up its {} of disk, which counts ignored files too.", profile.disk).into()
+        );
+    }
+    copy.ignored_bytes = ignored;
+    Ok(())
 }
 
 /// Lists all that is not ignored, and notes what is.

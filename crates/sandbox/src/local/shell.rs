@@ -127,12 +127,13 @@ fn run(work: &Work<'_>, command: &str, time: Duration, who: &str) -> Result<(Exi
                 humantime::format_duration(Duration::from_millis(time.as_millis() as u64))
             );
         } else if now >= next_memory {
-            if running.memory() > profile.memory.0 {
+            if running.holds_over(profile.memory.0) {
                 break format!("its {} of memory", profile.memory);
             }
-            next_memory = Instant::now() + MEMORY_EVERY;
+            next_memory = Instant::now() + MEMORY_EVERY.max(now.elapsed() * 2);
         } else if now >= next_disk {
-            if disk::measure(&work.copy.root).take_while(|_| !is_over()).any(|total| total > profile.disk.0) {
+            let room = work.copy.room(profile);
+            if disk::measure(&work.copy.root).take_while(|_| !is_over()).any(|total| total > room) {
                 break format!("its {} of disk", profile.disk);
             }
             next_disk = Instant::now() + DISK_EVERY.max(now.elapsed() * 10);
@@ -154,20 +155,35 @@ fn read_some(pipe: &mut PipeReader, capture: &mut Capture, patience: &Timespec) 
 }
 
 impl Running {
-    /// What all its processes hold that is backed by no file. Each alone is also held to the limit by the kernel.
-    fn memory(&self) -> u64 {
-        let (mut unread, mut kib) = (vec![self.child.id()], 0);
+    /// Of what all its processes hold that is backed by no file. Each alone is also held to the limit by the kernel.
+    fn holds_over(&self, limit: u64) -> bool {
+        let (mut unread, mut processes) = (vec![self.child.id()], Vec::new());
         while let Some(process) = unread.pop() {
-            let status = fs::read_to_string(format!("/proc/{process}/status")).unwrap_or_default();
-            let lines = status
-                .lines()
-                .filter_map(|line| line.strip_prefix("RssAnon:").or(line.strip_prefix("RssShmem:")));
-            kib +=
-                lines.filter_map(|line| line.trim_end_matches("kB").trim().parse::<u64>().ok()).sum::<u64>();
+            processes.push(process);
             unread.extend(children(process));
         }
-        kib * 1024
+        let resident = |process: u32| held(process, "status", ["RssAnon:", "RssShmem:"]);
+        // That counts a page once for each process that shares it. This does not, but is slow and may be refused.
+        let shared_out = |process| {
+            held(process, "smaps_rollup", ["Pss_Anon:", "Pss_Shmem:"]).or_else(|| resident(process))
+        };
+        processes.iter().copied().filter_map(resident).sum::<u64>() > limit
+            && processes.into_iter().filter_map(shared_out).sum::<u64>() > limit
     }
+}
+
+/// The sum in bytes of these lines of one of a process's files.
+fn held(process: u32, file: &str, keys: [&str; 2]) -> Option<u64> {
+    let text = fs::read_to_string(format!("/proc/{process}/{file}")).ok()?;
+    let kib = |key| {
+        text.lines()
+            .find_map(|line| line.strip_prefix(key))?
+            .trim_end_matches("kB")
+            .trim()
+            .parse::<u64>()
+            .ok()
+    };
+    keys.into_iter().map(|key| Some(kib(key)? * 1024)).sum()
 }
 
 impl Drop for Running {

@@ -7,10 +7,11 @@ use longrun_core::{
     invalid::quote,
     limits,
 };
+use longrun_engine::files::Amount;
 use serde::Deserialize;
 
 use super::{
-    copy::{Amount, Known, Stamp},
+    copy::{Known, Stamp},
     job::{Fault, Work},
     scan::OPEN_FILE,
 };
@@ -103,7 +104,7 @@ fn put(work: &mut Work<'_>, path: &str, content: &[u8]) -> Result<&'static str, 
     let others = copy.known.iter().filter(|(path, _)| !path.is_in(SKILLS) && !changes.contains_key(*path));
     let after =
         Amount::of(others.map(|(_, known)| &known.item).chain(changes.values().flatten()).map(Item::size));
-    after.check(before, &work.jail.profile).map_err(|why| refuse(&why))?;
+    work.jail.profile.check_quota(before, after).map_err(|why| refuse(&why))?;
 
     copy.revision = None;
     for folder in folders.iter().map(|folder| copy.place(folder.as_str())).filter(|place| !place.exists()) {

@@ -7,7 +7,12 @@ mod specs;
 use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use longrun_core::{agent, checkup::Finding, invalid::Invalid};
+use longrun_core::{
+    agent::{self, Agent},
+    checkup::Finding,
+    graph::{Member, Node, Work},
+    invalid::Invalid,
+};
 use longrun_engine::{
     Program,
     files::{FileStore, NO_STORE},
@@ -100,8 +105,15 @@ impl Sandboxes {
         }
     }
 
-    fn mount(&self, kit: &mut Kit, store: Option<&Arc<dyn FileStore>>) -> Result<(), String> {
+    fn mount(
+        &self,
+        kit: &mut Kit,
+        program: &Program,
+        store: Option<&Arc<dyn FileStore>>,
+    ) -> Result<(), String> {
         let agent = Arc::clone(&kit.agent);
+        let used = profile_used(&agent, program).and_then(|name| self.settings.profile(name).ok());
+        kit.quota = used.map(|profile| profile.quota());
         if !agent.uses_sandbox() {
             return Ok(());
         }
@@ -125,6 +137,28 @@ impl Sandboxes {
     }
 }
 
+/// For a graph, that of its first node with a sandbox.
+fn profile_used<'a>(agent: &'a Agent, program: &'a Program) -> Option<&'a str> {
+    fn of_node<'a>(node: &'a Node, program: &'a Program) -> Option<&'a str> {
+        match &node.work {
+            Work::Agent { agent: Member::Inline(agent), .. } | Work::Call { agent, .. } => {
+                profile_used(agent, program)
+            }
+            // A named graph is not looked into, since it may name this one.
+            Work::Agent { agent: Member::Named(name), .. } => {
+                let (_, named) = program.reference(name).ok()?;
+                named.graph.is_none().then(|| profile_used(named, program))?
+            }
+            Work::Map { each, .. } => of_node(each, program),
+            Work::Ask { .. } => None,
+        }
+    }
+    match &agent.graph {
+        Some(graph) => graph.nodes.values().find_map(|node| of_node(node, program)),
+        None => agent.uses_sandbox().then(|| agent.definition.sandbox.profile()),
+    }
+}
+
 #[async_trait]
 impl Plugin for Sandboxes {
     fn name(&self) -> &str {
@@ -138,7 +172,9 @@ impl Plugin for Sandboxes {
 
     async fn start(&self, host: &mut Host) -> Result<(), Failure> {
         let (sandboxes, store) = (self.clone(), host.catalog.files.clone());
-        host.catalog.add_ability(move |kit: &mut Kit, _: &Program| sandboxes.mount(kit, store.as_ref()));
+        host.catalog.add_ability(move |kit: &mut Kit, program: &Program| {
+            sandboxes.mount(kit, program, store.as_ref())
+        });
         Ok(())
     }
 

@@ -307,6 +307,7 @@ async fn retention_tour(db: &Db, name: &str) {
     until("a loose holding expires", expired).await;
     store.objects_of(thread.key).await.unwrap();
     store.guests_of(thread.key).await.unwrap();
+    store.thread_holds(thread.key, "hash").await.unwrap();
     store.child_threads(thread.key).await.unwrap();
     store.create_thread(tenant, &NewThread { source: Some(thread.key), ..new_thread("fork") }).await.unwrap();
 

@@ -112,6 +112,8 @@ async fn memory_and_processes_are_limited(provider: Provider) {
     assert_has(&site.api.sh("t", format!("t=0; {}", take(100))).await, "MemoryError");
     let together = format!("t=50; for n in 1 2 3 4; do {} & done; wait", take(30));
     assert_has(&site.api.sh("t", together).await, "having used up its 64.0 MiB of memory");
+    let forks = "import os, time\nheld = b'x' * (30 << 20)\nos.fork(); os.fork(); time.sleep(0.4)";
+    assert_eq!(site.api.sh("t", format!("python3 -c \"{forks}\"")).await, "[No output.]");
     assert_has(&site.api.sh("t", "head -c 40000000 /dev/zero > /tmp/a").await, "No space left");
 
     let spawn = "import subprocess\nfor n in range(40):\n try: subprocess.Popen(['sleep', '50'])\n except OSError: break\nprint(n)";

@@ -7,7 +7,7 @@ fn task(command: &str) -> Value {
 }
 
 async fn family(share_files: bool) -> Site {
-    let site = Site::start(Provider::Local).await;
+    let site = Site::configured(Provider::Local, "profiles: { default: { max_bytes: 1KiB } }").await;
     site.agent(json!({ "name": "b", "sandbox": "workspace_write", "max_steps": 2 })).await;
     let plugins = json!({ "subagents": { "share_files": share_files } });
     site.agent(json!({ "sandbox": "workspace_write", "subagents": ["b"], "plugins": plugins })).await;
@@ -51,6 +51,29 @@ async fn a_child_that_fails_hands_back_nothing() {
     site.agent(json!({ "name": "b", "sandbox": "workspace_write", "max_steps": 1 })).await;
     let before = site.api.list(files_of("t")).await;
     assert_has(&site.api.ask(call("t", json!([task("rm old")]))).await, "Error");
+    assert_eq!(site.api.list(files_of("t")).await, before);
+}
+
+#[tokio::test]
+async fn files_are_not_taken_past_a_quota_or_by_a_read_only_parent() {
+    let site = family(true).await;
+    let calls = json!([task("head -c 600 /dev/zero > one"), task("head -c 600 /dev/zero > two")]);
+    let said = site.api.ask(call("t", calls)).await;
+    assert_has(
+        &said,
+        "files were not taken: the thread's files would take 1.2 KiB, and its quota is 1.0 KiB",
+    );
+    assert_has(site.sent().last().unwrap(), "present them yourself");
+    let before = site.api.list(files_of("t")).await;
+    assert_eq!(before.len(), 3);
+
+    let plugins = json!({ "subagents": { "share_files": true } });
+    site.agent(json!({ "sandbox": "read_only", "subagents": ["b"], "plugins": plugins })).await;
+    let said = site.api.ask(call("t", json!([task("cat old; rm old")]))).await;
+    assert!(
+        said.starts_with("old\n") && said.contains("not taken: this agent's files are read-only"),
+        "{said}"
+    );
     assert_eq!(site.api.list(files_of("t")).await, before);
 }
 

@@ -68,6 +68,34 @@ async fn a_tree_too_large_for_the_log_behaves_the_same(provider: Provider) {
 }
 
 #[tokio::test]
+async fn a_retry_or_a_regeneration_has_its_runs_uploads_once() {
+    let site = Site::start(Provider::Local).await;
+    let (api, mut stopped) = (&site.api, Vec::new());
+    for (thread, rollback) in [("kept", false), ("undone", true)] {
+        let files = vec![api.upload(thread, "a", "given\n").await];
+        let calls = json!([bash("echo added >> /uploads/a"), bash(site.hold())]);
+        let run = api.start(with_files(files, call(thread, calls))).await;
+        api.until_printed(&run, "holding").await;
+        api.cancel(&run, rollback).await;
+        stopped.push(api.wait(&run).await);
+        assert_eq!(api.paths(thread).await.is_empty(), rollback);
+    }
+    site.release();
+    for run in stopped {
+        let thread = &run.thread_id;
+        let retried =
+            api.call(RetryRunRequest { run_id: run.id.clone(), ..Default::default() }).await.run.unwrap();
+        api.output(&retried).await;
+        assert_eq!(api.text(thread, "/uploads/a").await, "given\nadded\n");
+
+        api.sh(thread, "rm /uploads/a").await;
+        let began = if thread == "kept" { &run } else { &retried };
+        api.ask(regenerate(thread, api.checkpoint(thread, began, CheckpointKind::BeforeReply).await)).await;
+        assert_eq!(api.text(thread, "/uploads/a").await, "given\nadded\n");
+    }
+}
+
+#[tokio::test]
 async fn an_exported_thread_brings_its_files_to_another_cluster() {
     let (here, there) = tokio::join!(Site::start(Provider::Local), Site::start(Provider::Local));
     here.api.sh("t", format!("{BUILD}; touch $(seq 300)")).await;

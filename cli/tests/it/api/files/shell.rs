@@ -1,6 +1,7 @@
 //! `bash`: its output, its deadline, and what it leaves.
 
 use super::{site::processes_with, *};
+use crate::extensions::puppet::Puppet;
 
 with_both!(
     output_is_streamed_and_bounded,
@@ -88,8 +89,58 @@ async fn quotas_are_explained_and_undo_the_whole_call(provider: Provider) {
         site.hold()
     );
     assert_has(&site.api.sh("t", fill).await, "having used up its 2.0 MiB of disk");
+    let hidden = "mkdir -m 300 .cache; for n in 1 2 3; do head -c 1000000 /dev/urandom > .cache/$n; done";
+    assert_has(&site.api.sh("t", hidden).await, "used up its 2.0 MiB of disk");
     assert_eq!(site.api.sh("t", "ls -A; cat a; touch 1 2 3 4").await, "a\nkept\n");
     assert_eq!((site.api.paths("t").await.len(), site.objects().len()), (5, 2));
+
+    // A locked folder is opened up to be measured.
+    site.api.sh("t", "mkdir -m 300 .cache").await;
+    assert_eq!(site.api.sh("t", "stat -c %a .cache").await, "700\n");
+}
+
+#[tokio::test]
+async fn uploads_are_held_to_the_quotas_and_a_copy_over_its_disk_may_shrink() {
+    let site =
+        Site::configured(Provider::Local, "profiles: { default: { max_bytes: 1KiB, disk: 32KiB } }").await;
+    let api = &site.api;
+    let node = json!({ "kind": "tool", "tool": "ls" });
+    let graph = json!({ "nodes": { "x": node }, "edges": [{ "from": "start", "to": "x" }] });
+    for agent in [json!({ "graph": graph }), json!({ "sandbox": "workspace_write" })] {
+        site.agent(agent).await;
+        let large = with_files(vec![api.upload("t", "large", [0; 40 << 10]).await], say("t", "Here."));
+        assert_has(&api.stops(large, StopReason::Misconfigured).await, "its quota is 1.0 KiB");
+    }
+    assert_eq!(api.sh("t", "ls /uploads").await, "[No output.]");
+
+    // Each takes a block.
+    let mut small = Vec::new();
+    for name in 1..=8 {
+        small.push(api.upload("t", &name.to_string(), "x").await);
+    }
+    api.ask(with_files(small, say("t", "Here."))).await;
+    assert_has(&api.sh("t", "touch more").await, "used up its 32.0 KiB of disk");
+    assert_eq!(api.sh("t", "rm /uploads/1").await, "[No output.]");
+    assert_eq!(api.paths("t").await.len(), 7);
+}
+
+#[tokio::test]
+async fn output_is_not_streamed_past_a_rail_that_may_change_the_result() {
+    let points = vec![MountPoint::AfterToolCall.into()];
+    let rails = vec![RailDeclaration { name: "r".into(), points, ..Default::default() }];
+    let puppet = Puppet::start(DescribeResponse { rails, ..Default::default() }).await;
+    let plan = Plan::new(obey).settings(&format!("extensions: {{ x: {{ url: '{}' }} }}", puppet.url()));
+    let site = Site::planned(Provider::Local, Shape::Serve, "{}", plan).await;
+    site.yaml("sandbox: workspace_write\nplugins: { large_output: true }").await;
+    let streamed = site.api.until_printing("open", site.hold(), "holding").await;
+    site.api.cancel(&streamed, false).await;
+
+    site.yaml("sandbox: workspace_write\nrails: [x.r]").await;
+    // It lasts until its time is up, long after a piece was due.
+    let run = site.api.start(call("t", json!([["bash", { "command": site.hold(), "timeout": 1 }]]))).await;
+    puppet.rail().await.decide([]);
+    assert_has(&site.api.output(&run).await, "holding");
+    assert!(!kinds(&site.api.events("t").await).contains(&"custom".into()));
 }
 
 #[tokio::test]

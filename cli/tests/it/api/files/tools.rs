@@ -1,5 +1,6 @@
 //! The file tools, and the presets.
 
+use ::image::{ImageFormat, Rgb, RgbImage};
 use base64::{Engine, prelude::BASE64_STANDARD};
 
 use super::*;
@@ -59,6 +60,23 @@ async fn files_are_written_edited_read_and_found(provider: Provider) {
     site.api.sh("t", format!("echo {PNG} | base64 -d > dot.png")).await;
     assert_has(&tool("read_file", json!({ "path": "dot.png" })).await, "use view_image");
     assert_has(&tool("view_image", json!({ "path": "src/a.py" })).await, "is no PNG");
+    for format in [ImageFormat::Png, ImageFormat::Jpeg, ImageFormat::Gif, ImageFormat::WebP] {
+        let mut whole = std::io::Cursor::new(Vec::new());
+        let picture = RgbImage::from_fn(48, 32, |x, y| Rgb([x * y, x * 5, y * 7].map(|it| it as u8)));
+        picture.write_to(&mut whole, format).unwrap();
+        let (whole, name) = (whole.into_inner(), format.extensions_str()[0]);
+        let mut files = Vec::new();
+        for (part, end) in [("whole", whole.len()), ("most", whole.len() - 100), ("head", 29)] {
+            files.push(site.api.upload(name, part, &whole[..end]).await);
+        }
+        let calls =
+            files.iter().map(|file| json!(["view_image", { "path": format!("/uploads/{}", file.name) }]));
+        let view = call(name, calls.collect());
+        site.api.ask(with_files(files, view)).await;
+        let sent = site.sent().pop().unwrap();
+        let counts = ["48 by 32 pixels", "cannot be decoded", ";base64,"].map(|it| sent.matches(it).count());
+        assert_eq!(counts, [1, 2, 1], "{name}: {sent}");
+    }
     site.agent(json!({ "model": MODELS[1], "sandbox": "read_only" })).await;
     assert_has(&tool("view_image", json!({ "path": "dot.png" })).await, "1 by 1 pixels");
     assert_has(site.sent().last().unwrap(), PNG);

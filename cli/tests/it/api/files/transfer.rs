@@ -206,6 +206,47 @@ async fn over_http_too_files_are_only_for_those_who_may_see_their_thread() {
 }
 
 #[tokio::test]
+async fn an_end_users_upload_is_read_by_no_other_and_is_erased_with_them() {
+    let site = Site::start(Provider::Local).await;
+    let api = &site.api;
+    site.agent(json!({ "name": "b", "plugins": { "large_output": true } })).await;
+    site.agent(json!({ "subagents": ["b"], "plugins": { "large_output": true } })).await;
+    let by = |user: &str, request| CreateRunRequest { user: user.into(), ..request };
+    let upload_as = async |user: &str, thread, content: &str| {
+        let file = api
+            .try_upload(vec![UploadFileRequest { user: user.into(), ..upload(thread, "a", content) }])
+            .await;
+        file.unwrap()
+    };
+    let read = |file: &Attachment| json!([["read_output", { "handle": file.handle }]]);
+    let in_child = |file| json!([["task", { "agent": "b", "prompt": read(file).to_string() }]]);
+
+    let hers = upload_as("ann", "hers", "her diary").await;
+    api.ask(by("ann", with_files(vec![hers.clone()], say("hers", "Here.")))).await;
+    api.call(CreateThreadRequest { thread_id: "shared".into(), ..Default::default() }).await;
+    let his = upload_as("dave", "shared", "his notes").await;
+    for (user, thread, calls, text, is_read) in [
+        ("ann", "", read(&hers), "her diary", true),
+        ("ann", "", in_child(&hers), "her diary", true),
+        ("bob", "", read(&hers), "her diary", false),
+        ("bob", "", in_child(&hers), "her diary", false),
+        ("bob", "", read(&his), "his notes", false),
+        ("bob", "shared", read(&his), "his notes", true),
+        ("bob", "shared", in_child(&his), "his notes", true),
+    ] {
+        let said = api.ask(by(user, call(thread, calls))).await;
+        assert_eq!(said.contains(text), is_read, "{user} on {thread:?}: {said}");
+    }
+    api.call(fork("hers", None, "fork")).await;
+    api.call(DeleteThreadRequest { thread_id: "hers".into() }).await;
+    assert_has(&api.ask(by("ann", call("fork", read(&hers)))).await, "her diary");
+
+    api.call(EraseUserRequest { user: "dave".into() }).await;
+    api.lacks(files_of("shared"), "thread").await;
+    assert_eq!(site.objects().len(), 1);
+}
+
+#[tokio::test]
 async fn a_large_file_passes_through_every_process_in_constant_memory() {
     const MIB: usize = 256;
     let site = Site::start(Provider::Remote).await;
@@ -235,6 +276,8 @@ async fn a_large_file_passes_through_every_process_in_constant_memory() {
         within(by_grpc.try_fold(0, async |sum, piece| Ok(sum + piece))).await.unwrap(),
         (MIB << 20) + 1
     );
+    // Its two versions are too much for an archive.
+    assert_has(&site.client().export_thread("t").await.unwrap_err().to_string(), "over the limit");
     let after = peaks();
     assert!(
         before.iter().zip(after).all(|(before, after)| after - before < MIB / 3),
