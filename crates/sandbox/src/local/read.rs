@@ -136,7 +136,7 @@ pub(super) fn ls(work: &Work<'_>) -> Result<Outcome, Fault> {
     }
     Ok(Outcome::text(match entries.len() {
         0 => "[The folder is empty.]".to_owned(),
-        ..=LISTED => text,
+        1..=LISTED => text,
         count => format!("{text}[And {} more. Use glob to find some.]", count - LISTED),
     }))
 }
