@@ -108,6 +108,7 @@ pub(crate) fn status(error: ControlError) -> Status {
         }
         ControlError::Conflict { kind, .. } => match kind {
             Conflict::ThreadExists => (Code::AlreadyExists, "THREAD_EXISTS"),
+            Conflict::AgentExists => (Code::AlreadyExists, "AGENT_EXISTS"),
             Conflict::ScheduleExists => (Code::AlreadyExists, "SCHEDULE_EXISTS"),
             Conflict::NoObjectStore => (Code::FailedPrecondition, "NO_OBJECT_STORE"),
             Conflict::KeyReused => (Code::AlreadyExists, "IDEMPOTENCY_KEY_REUSED"),

@@ -1,4 +1,4 @@
-//! The `longrun.v1` services, over gRPC and gRPC-Web, and files over plain HTTP.
+//! The `longrun.v1` services, over gRPC and gRPC-Web; and over plain HTTP, files and the routes of LangGraph's clients.
 //!
 //! Internal: this crate has no stable API.
 //!
@@ -15,6 +15,7 @@ mod files;
 mod follow;
 mod holdup;
 mod keys;
+mod langgraph;
 mod memory;
 mod operations;
 mod paging;
@@ -171,7 +172,8 @@ impl Api {
         }
         let guard = axum::middleware::from_fn_with_state((Arc::new(self.clone()), door), access::guard);
         let grpc = routes.into_axum_router().layer(guard.clone()).layer(tonic_web::GrpcWebLayer::new());
-        let router = grpc.merge(files::http::routes(self.clone()).route_layer(guard));
+        let plain = files::http::routes(self.clone()).merge(langgraph::routes(self.clone())).route_layer(guard);
+        let router = grpc.merge(plain).merge(langgraph::open_routes());
         access::cors(&self.cors_origins).into_iter().fold(router, axum::Router::layer)
     }
 

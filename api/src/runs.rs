@@ -1,7 +1,7 @@
 //! `RunService`.
 
-use futures::{StreamExt, TryStreamExt, stream::BoxStream};
-use longrun_control::{NewRun, RetryOptions};
+use futures::{StreamExt, TryStreamExt, stream::{self, BoxStream}};
+use longrun_control::{ControlError, NewRun, RetryOptions};
 use longrun_core::{
     access::Caller,
     id::{RunId, Seq, TenantId},
@@ -12,7 +12,7 @@ use longrun_core::{
     secrets::Secrets,
     trace::TraceContext,
 };
-use longrun_proto::v1::{self, run_service_server::RunService};
+use longrun_proto::v1::{self, run_service_server::RunService, run_update::Kind};
 use longrun_store::{RunFilter, RunRecord};
 use tonic::{Request, Response, Status};
 
@@ -21,7 +21,7 @@ use crate::{
     access::Particulars,
     convert::{read, write},
     error::OrStatus,
-    follow::Until,
+    follow::{self, Admitted, Until, Update},
     paging::List,
 };
 
@@ -29,7 +29,7 @@ const RUNS: List = List::new("runs");
 const REQUESTS: List = List::new("requests");
 
 impl Api {
-    async fn new_run(
+    pub(crate) async fn new_run(
         &self,
         caller: &Caller,
         trace: Option<Box<TraceContext>>,
@@ -56,7 +56,7 @@ impl Api {
     }
 }
 
-fn trace_of<T>(request: &Request<T>) -> Option<Box<TraceContext>> {
+pub(crate) fn trace_of<T>(request: &Request<T>) -> Option<Box<TraceContext>> {
     let all =
         |name| Vec::from_iter(request.metadata().get_all(name).iter().filter_map(|it| it.to_str().ok()));
     let [parent] = all("traceparent")[..] else { return None };
@@ -84,10 +84,18 @@ impl RunService for Api {
     ) -> Result<Response<Self::CreateAndWatchRunStream>, Status> {
         let (trace, (caller, request)) = (trace_of(&request), self.open_as(request).await?);
         let new = self.new_run(&caller, trace, read::required("run", request.run).or_status()?).await?;
-        let updates = self.admit_and_watch(caller.tenant, new, request.cancel_on_disconnect).await?;
-        Ok(Response::new(
-            updates.map_ok(|update| v1::CreateAndWatchRunResponse { update: Some(update) }).boxed(),
-        ))
+        let Admitted { run, mut tether, updates } =
+            self.admit_and_watch(caller.tenant.clone(), new, request.cancel_on_disconnect).await?;
+        let accepted = Kind::Accepted(self.describe(&caller.tenant, &run).await?);
+        let accepted = v1::RunUpdate { cursor: follow::start(run.id), kind: Some(accepted) };
+        let updates = updates.inspect(move |item| {
+            // The stream is ending because the run or this node did, not because the client left.
+            if matches!(item, Err(_) | Ok((Update::Ended(_), _))) {
+                tether.release();
+            }
+        });
+        let updates = stream::iter([Ok(accepted)]).chain(updates.map_ok(Update::for_grpc));
+        Ok(Response::new(updates.map_ok(|update| v1::CreateAndWatchRunResponse { update: Some(update) }).boxed()))
     }
 
     async fn get_run(
@@ -108,6 +116,7 @@ impl RunService for Api {
         let (tenant, request) = self.open(request).await?;
         limits::check_metadata(&request.metadata).or_status()?;
         let filter = RunFilter {
+            with_deleted: false,
             thread: read::optional(&request.thread_id).or_status()?,
             agent: read::optional(&request.agent).map_err(|invalid| invalid.at("agent")).or_status()?,
             parent: read::optional(&request.parent_run_id)
@@ -141,7 +150,7 @@ impl RunService for Api {
     ) -> Result<Response<Self::WatchRunStream>, Status> {
         let (tenant, request) = self.open(request).await?;
         let id = request.run_id.parse().or_status()?;
-        let updates = self.watch(tenant, id, &request.cursor).await?;
+        let updates = self.watch(tenant, id, &request.cursor).await?.updates.map_ok(Update::for_grpc);
         Ok(Response::new(updates.map_ok(|update| v1::WatchRunResponse { update: Some(update) }).boxed()))
     }
 
@@ -166,6 +175,19 @@ impl RunService for Api {
             RetryOptions { latest, repeat_effects, secrets: Secrets::new(secrets).or_status()?, trace };
         let run = self.control.retry(&tenant, run_id.parse().or_status()?, options).await.or_status()?;
         Ok(Response::new(v1::RetryRunResponse { run: Some(self.describe(&tenant, &run).await?) }))
+    }
+
+    async fn delete_run(
+        &self,
+        request: Request<v1::DeleteRunRequest>,
+    ) -> Result<Response<v1::DeleteRunResponse>, Status> {
+        let (tenant, request) = self.open(request).await?;
+        let run = self.control.run(&tenant, request.run_id.parse().or_status()?).await.or_status()?;
+        if !run.progress.status.is_terminal() {
+            return Err(ControlError::thread_busy(run.id)).or_status();
+        }
+        self.control.store().delete_run(&tenant, run.id).await.or_status()?;
+        Ok(Response::new(v1::DeleteRunResponse {}))
     }
 
     async fn steer_run(

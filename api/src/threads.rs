@@ -31,7 +31,7 @@ const WINDOW: i64 = 128;
 const OUTPUT_PAGE: u64 = 1 << 20;
 
 impl Api {
-    async fn thread(&self, tenant: &TenantId, id: &str) -> Result<ThreadRecord, Status> {
+    pub(crate) async fn thread(&self, tenant: &TenantId, id: &str) -> Result<ThreadRecord, Status> {
         self.control.thread(tenant, &id.parse().or_status()?).await.or_status()
     }
 
@@ -94,6 +94,18 @@ impl ThreadService for Api {
         let (tenant, request) = self.open(request).await?;
         let thread = self.thread(&tenant, &request.thread_id).await?;
         Ok(Response::new(v1::GetThreadResponse { thread: Some(write::thread(&thread)) }))
+    }
+
+    async fn update_thread(
+        &self,
+        request: Request<v1::UpdateThreadRequest>,
+    ) -> Result<Response<v1::UpdateThreadResponse>, Status> {
+        let (tenant, request) = self.open(request).await?;
+        let thread = self.thread(&tenant, &request.thread_id).await?;
+        let labelled = self.control.store().label_thread(&tenant, thread.key, request.metadata).await.or_status()?;
+        labelled.transpose().or_status()?;
+        let thread = self.thread(&tenant, &request.thread_id).await?;
+        Ok(Response::new(v1::UpdateThreadResponse { thread: Some(write::thread(&thread)) }))
     }
 
     async fn list_threads(
@@ -161,9 +173,10 @@ impl ThreadService for Api {
         let (tenant, request) = self.open(request).await?;
         let (id, fields) =
             (request.thread_id.parse().or_status()?, read::object("values", request.values).or_status()?);
+        let writes = read::object("writes", request.writes).or_status()?;
         let end = self
             .control
-            .update_state(&tenant, &id, fields, request.checkpoint.map(read::position))
+            .update_state(&tenant, &id, (fields, writes), request.checkpoint.map(read::position))
             .await
             .or_status()?;
         Ok(Response::new(v1::UpdateThreadStateResponse { position: write::number(end.0) }))
@@ -181,7 +194,10 @@ impl ThreadService for Api {
         let item = |entry: Entry| {
             let message = Some(write::message(&*log::transcribe(&branch, &entry)?));
             let source = event::source_of(&entry.event);
-            let id = if let Event::MessageWritten { id, .. } = entry.event { id } else { None };
+            let id = match entry.event {
+                Event::MessageWritten { id, .. } | Event::MessageAdded { id, .. } => id,
+                _ => None,
+            };
             Some(Item {
                 position: write::number(entry.seq.0),
                 time: write::time(entry.at),

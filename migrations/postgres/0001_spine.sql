@@ -118,6 +118,7 @@ CREATE TABLE runs (
     seq           bigint,
     last_commit   bigint,
     parent        uuid,
+    deleted       boolean, -- it stays, to tie its children and its end user to its thread
     tenant        text COLLATE "C" NOT NULL,
     thread_id     text COLLATE "C" NOT NULL,
     agent         text COLLATE "C" NOT NULL,

@@ -108,6 +108,7 @@ CREATE TABLE runs (
     thread_id     text NOT NULL,
     agent         text NOT NULL,
     end_user      text,
+    deleted       integer,
     status        text,
     metadata      blob,
     spec          blob NOT NULL,

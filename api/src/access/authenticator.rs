@@ -58,13 +58,7 @@ impl Authenticator {
     }
 
     pub async fn verify(&self, headers: &HeaderMap) -> Result<Caller, Status> {
-        let header = headers.get(AUTHORIZATION).ok_or_else(|| unauthenticated("this server needs a key or a token; give it as LONGRUN_TOKEN, or as `authorization: Bearer …`"))?;
-        let parts = header.to_str().ok().and_then(|text| text.trim().split_once(' '));
-        let Some((_, token)) = parts.filter(|(scheme, _)| scheme.eq_ignore_ascii_case("bearer")) else {
-            return Err(unauthenticated(
-                "the `authorization` header must be `Bearer`, a space, and a key or a token",
-            ));
-        };
+        let token = token(headers)?;
         match (hash_of_key(token.trim()), &self.oidc) {
             (Some(hash), _) => self.key(hash).await,
             (None, Some(oidc)) => Box::pin(oidc.verify(token.trim())).await,
@@ -84,6 +78,18 @@ impl Authenticator {
                 Ok(Caller { identity: Identity::Key { id, name }, tenant, role, user })
             }
         }
+    }
+}
+
+/// LangGraph's clients send a key of their own accord if their environment has one, so `authorization` comes first.
+fn token(headers: &HeaderMap) -> Result<&str, Status> {
+    let Some(header) = headers.get(AUTHORIZATION) else {
+        let missing = "this server needs a key or a token; give it as LONGRUN_TOKEN, `authorization: Bearer …` or `x-api-key`";
+        return headers.get("x-api-key").and_then(|key| key.to_str().ok()).ok_or_else(|| unauthenticated(missing));
+    };
+    match header.to_str().ok().and_then(|text| text.trim().split_once(' ')) {
+        Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token),
+        _ => Err(unauthenticated("the `authorization` header must be `Bearer`, a space, and a key or a token")),
     }
 }
 

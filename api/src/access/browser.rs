@@ -27,7 +27,7 @@ pub(crate) fn cors(origins: &[String]) -> Option<CorsLayer> {
                 "grpc-status-details-bin",
                 "content-disposition",
                 "content-range",
-                "etag",
+                "etag", "location", "content-location", "x-pagination-next", "x-pagination-total",
             ]
             .map(HeaderName::from_static),
         )

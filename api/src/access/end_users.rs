@@ -28,6 +28,8 @@ impl Api {
                 "choose a queue, a priority or a concurrency key",
             ),
             (spec.webhook.is_some() || spec.thread_ttl.is_some(), "set a webhook or a time to live"),
+            // Edges and guardrails decide by the state.
+            (!spec.writes.is_empty(), "write to the state"),
             (speaks_for_others, "send messages of another role than `user`"),
         ];
         if let Some((_, what)) = reserved.into_iter().find(|(is_asked, _)| *is_asked) {

@@ -4,6 +4,7 @@
 mod authenticator;
 mod browser;
 mod end_users;
+mod guest;
 mod oidc;
 mod open;
 mod rules;
@@ -30,6 +31,7 @@ pub use self::oidc::OidcSettings;
 pub(crate) use self::{
     authenticator::{Authenticator, TRUST_FOR},
     browser::{check_origin, cors},
+    guest::Guest,
 };
 use crate::{
     Api,
@@ -83,21 +85,22 @@ pub(crate) async fn guard(
     };
     head.extensions.insert(Arc::clone(&visit));
     let response = next.run(Request::from_parts(head, body)).await;
-    if let Some(entry) = visit.entry.get() {
-        // A call that fails has its status in the headers.
-        let code =
-            response.headers().get("grpc-status").map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()));
-        let Particulars { target, detail } = response.extensions().get().cloned().unwrap_or_default();
-        if let Err(error) =
-            api.control.store().record_outcome(*entry, &name_of(code), [&target, &detail]).await
-        {
-            tracing::warn!(%error, "an entry of the audit is left without its outcome");
-        }
-    }
+    // A call that fails has its status in the headers.
+    let code = response.headers().get("grpc-status").map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()));
+    api.conclude(&visit, code, response.extensions().get().cloned()).await;
     response
 }
 
 impl Api {
+    /// Gives a call's entry in the audit its outcome, if it has one.
+    async fn conclude(&self, visit: &Visit, code: Code, particulars: Option<Particulars>) {
+        let Some(entry) = visit.entry.get() else { return };
+        let Particulars { target, detail } = particulars.unwrap_or_default();
+        if let Err(error) = Box::pin(self.control.store().record_outcome(*entry, &name_of(code), [&target, &detail])).await {
+            tracing::warn!(%error, "an entry of the audit is left without its outcome");
+        }
+    }
+
     async fn identify(&self, door: Door, head: &http::request::Parts) -> Result<Caller, Status> {
         if let Door::Socket { is_loopback, is_mutual } = door {
             let tls = head.extensions.get::<TlsConnectInfo<TcpConnectInfo>>();

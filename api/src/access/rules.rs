@@ -86,6 +86,7 @@ rules! {
     CancelRunRequest: Runner, |it| Reach::Run(&it.run_id), with(&it.run_id, if it.rollback { "rollback" } else { "" });
     // The run may have a webhook, a queue or an old version, which an end user may not choose.
     RetryRunRequest: Runner, |it| Staff, of(&it.run_id);
+    DeleteRunRequest: Runner, |it| Staff, of(&it.run_id);
     SteerRunRequest: Runner, |it| if is_system(it.message.as_ref()) { Staff } else { Reach::Run(&it.run_id) }, of(&it.run_id);
     ListRequestsRequest: Viewer, |it| if it.run_id.is_empty() { Anyone } else { Reach::Run(&it.run_id) };
     AnswerRequestRequest: Runner, |it| Reach::Run(&it.run_id), with(&it.run_id, verdict(it).trim_end());
@@ -93,6 +94,7 @@ rules! {
 
     CreateThreadRequest: Runner, |it| if it.ttl.is_some() { Staff } else { User(&mut it.user) };
     GetThreadRequest: Viewer, |it| Reach::Thread(&it.thread_id);
+    UpdateThreadRequest: Runner, |it| Reach::Thread(&it.thread_id), of(&it.thread_id);
     ListThreadsRequest: Viewer, |it| User(&mut it.user);
     DeleteThreadRequest: Runner, |it| Reach::Thread(&it.thread_id), of(&it.thread_id);
     GetThreadStateRequest: Viewer, |it| Reach::Thread(&it.thread_id);

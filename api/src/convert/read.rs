@@ -2,6 +2,7 @@ use std::{str::FromStr, sync::Arc, time::Duration};
 
 use longrun_control::NewRun;
 use longrun_core::{
+    breakpoints::Breakpoints,
     id::{RunId, Seq},
     invalid::Invalid,
     limits,
@@ -28,7 +29,15 @@ pub fn position(position: u32) -> Seq {
 }
 
 pub fn new_run(request: v1::CreateRunRequest) -> Result<NewRun, Invalid> {
+    let mut kind = request.input.and_then(|input| input.kind);
     let spec = RunSpec {
+        message_ids: match &mut kind {
+            Some(v1::input::Kind::Messages(list)) => std::mem::take(&mut list.ids),
+            _ => Vec::new(),
+        },
+        writes: object("writes", request.writes)?,
+        breakpoints: Breakpoints { before: request.pause_before, after: request.pause_after },
+        step_limit: request.step_limit,
         context: object("context", request.context)?,
         overrides: object("overrides", request.overrides)?,
         from: request.checkpoint.map(position),
@@ -43,7 +52,7 @@ pub fn new_run(request: v1::CreateRunRequest) -> Result<NewRun, Invalid> {
             .concurrency
             .map(|it| Ok::<_, Invalid>(Concurrency { key: it.key.parse()?, limit: it.limit.max(1) }))
             .transpose()?,
-        ..RunSpec::new(input(request.input.and_then(|input| input.kind))?)
+        ..RunSpec::new(input(kind)?)
     };
     Ok(NewRun {
         id: RunId::generate(),

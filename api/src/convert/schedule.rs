@@ -123,7 +123,7 @@ fn write_timing(timing: &Timing) -> v1::Timing {
 fn write_template(Template { agent, thread, user, metadata, spec }: &Template) -> v1::CreateRunRequest {
     v1::CreateRunRequest {
         agent: agent.clone(),
-        input: Some(write::input(&spec.input)),
+        input: Some(write::input(spec)),
         thread_id: write::or_empty(thread.as_ref()),
         user: write::or_empty(user.as_ref()),
         context: write::object(&spec.context),
@@ -131,6 +131,10 @@ fn write_template(Template { agent, thread, user, metadata, spec }: &Template) -
         metadata: metadata.clone(),
         timeout: spec.timeout.map(Into::into),
         compact: spec.compact,
+        writes: write::object(&spec.writes),
+        pause_before: spec.breakpoints.before.clone(),
+        pause_after: spec.breakpoints.after.clone(),
+        step_limit: spec.step_limit,
         webhook: write::or_empty(spec.webhook.as_ref()),
         thread_ttl: spec.thread_ttl.map(Into::into),
         queue: write::or_empty(spec.queue.as_ref()),

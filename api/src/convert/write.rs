@@ -1,4 +1,4 @@
-use longrun_core::run::Input;
+use longrun_core::run::{Input, RunSpec};
 use longrun_proto::{json, v1};
 use longrun_store::{AgentVersion, RunRecord, StoredRequest, ThreadRecord};
 pub use longrun_wire::write::*;
@@ -31,10 +31,11 @@ pub fn count(count: usize) -> u32 {
     count.try_into().unwrap_or(u32::MAX)
 }
 
-pub fn input(input: &Input) -> v1::Input {
-    let kind = match input {
+pub fn input(spec: &RunSpec) -> v1::Input {
+    let kind = match &spec.input {
         Input::Messages(messages) => v1::input::Kind::Messages(v1::input::Messages {
             messages: messages.iter().map(|item| message(item)).collect(),
+            ids: spec.message_ids.clone(),
         }),
         Input::Json(value) => v1::input::Kind::Json(json::to_value(value).unwrap_or_default()),
     };
@@ -57,7 +58,7 @@ pub fn run(run: &RunRecord, requests: &[StoredRequest]) -> v1::Run {
         output: or_empty(outcome.map(|outcome| &outcome.output)),
         usage: outcome.map(|outcome| usage(outcome.usage)),
         steps: outcome.map_or(0, |outcome| outcome.steps),
-        input: Some(input(&run.spec.input)),
+        input: Some(input(&run.spec)),
         context: object(&run.spec.context),
         overrides: object(&run.spec.overrides),
         user: or_empty(run.user.as_ref()),

@@ -5,22 +5,29 @@
 use std::{collections::BTreeMap, fmt::Write, future::poll_fn, task::Poll};
 
 use async_stream::try_stream;
-use futures::{Stream, StreamExt, TryStreamExt, stream::BoxStream};
+use futures::{StreamExt, TryStreamExt, future::BoxFuture};
 use longrun_control::ControlError;
 use longrun_core::{
-    id::{RunId, TenantId},
+    id::{RunId, Seq, TenantId},
     invalid::Invalid,
+    log::Event,
+    request::Request,
     watch::Cursor,
 };
-use longrun_proto::v1::{self, event, run_update::Kind};
+use longrun_proto::v1;
 use longrun_store::RunRecord;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::{news::Feed, watch::Follower};
-use crate::{Api, convert::read, error::OrStatus};
+use super::{Update, Updates, news::Feed, watch::Follower};
+use crate::{Api, convert::write::number, error::OrStatus};
 
-type Items = BoxStream<'static, Result<(Kind, String), Status>>;
+pub(crate) struct Watched {
+    pub run: RunRecord,
+    /// The position that the updates follow, if the cursor had one.
+    pub after: Seq,
+    pub updates: Updates,
+}
 
 /// Where a watcher stands in a run and its children.
 #[derive(Default)]
@@ -33,7 +40,7 @@ pub(crate) struct Place {
 struct Child {
     run: RunId,
     cursor: String,
-    items: Items,
+    items: Updates,
     closing: CancellationToken,
 }
 
@@ -55,7 +62,7 @@ impl Api {
         tenant: TenantId,
         id: RunId,
         cursor: &str,
-    ) -> Result<impl Stream<Item = Result<v1::RunUpdate, Status>> + use<>, Status> {
+    ) -> Result<Watched, Status> {
         let place = match cursor.split_once('-') {
             None if cursor.is_empty() => Ok(Place::default()),
             Some((mark, place)) if mark.parse() == Ok(run_mark(id)) => Place::parse(place),
@@ -64,23 +71,46 @@ impl Api {
         let (place, feed) = (place.or_status()?, Feed::open(self, id).await);
         let run = self.control.run(&tenant, id).await.or_status()?;
         place.check(&run)?;
-        Ok(updates(feed, tenant, run, place))
+        Ok(Watched { after: place.own.seq, updates: updates(feed, tenant, run.clone(), place), run })
+    }
+
+    /// The cursor of all that a run and its descendants have committed so far.
+    pub(crate) async fn cursor_now(&self, tenant: &TenantId, id: RunId) -> Result<String, Status> {
+        Ok(cursor(id, &self.place_now(tenant, id).await.or_status()?))
+    }
+
+    fn place_now<'a>(&'a self, tenant: &'a TenantId, id: RunId) -> BoxFuture<'a, Result<String, ControlError>> {
+        Box::pin(async move {
+            let seq = self.control.run(tenant, id).await?.progress.seq;
+            let mut place = seq.to_string();
+            for stored in self.control.store().requests_of(tenant, id).await? {
+                if let Request { id: request, child: Some(child), .. } = stored.open.request
+                    && request <= seq
+                {
+                    write_child(&mut place, number(request.0), child, &self.place_now(tenant, child).await?);
+                }
+            }
+            Ok(place)
+        })
     }
 }
 
-/// Ends after the run's end or after an error, and never otherwise.
-pub(super) fn updates(
-    feed: Feed,
-    tenant: TenantId,
-    run: RunRecord,
-    place: Place,
-) -> impl Stream<Item = Result<v1::RunUpdate, Status>> {
+pub(super) fn updates(feed: Feed, tenant: TenantId, run: RunRecord, place: Place) -> Updates {
     let id = run.id;
-    weave(feed, tenant, run, place, None).map_ok(move |(kind, place)| update(id, kind, &place))
+    weave(feed, tenant, run, place, None).map_ok(move |(update, place)| (update, cursor(id, &place))).boxed()
 }
 
-pub(super) fn update(run: RunId, kind: Kind, place: &str) -> v1::RunUpdate {
-    v1::RunUpdate { cursor: format!("{}-{place}", run_mark(run)), kind: Some(kind) }
+/// The cursor before a run's first item.
+pub(crate) fn start(run: RunId) -> String {
+    cursor(run, &Cursor::default().to_string())
+}
+
+fn cursor(run: RunId, place: &str) -> String {
+    format!("{}-{place}", run_mark(run))
+}
+
+fn write_child(place: &mut String, request: u32, child: RunId, own: &str) {
+    let _ = write!(place, "({request}:{}:{own})", child.0.simple());
 }
 
 /// Random bits of a run's id, by which the cursor of another run is told apart.
@@ -95,7 +125,7 @@ fn weave(
     run: RunRecord,
     place: Place,
     closing: Option<CancellationToken>,
-) -> Items {
+) -> Updates {
     let (api, own) = (feed.api.clone(), place.own.clone());
     let mut family = Family {
         api,
@@ -118,27 +148,27 @@ fn weave(
             let item = match item {
                 Ok(item) => item.transpose()?,
                 Err((request, item)) => {
-                    let Some(kind) = family.pass_on(request, item.transpose()?) else { continue };
-                    let asks = asks(&kind);
-                    yield (kind, family.cursor());
-                    if let Some(kind) = Box::pin(family.tell_waiting(asks)).await? {
-                        yield (kind, family.cursor());
+                    let Some(update) = family.pass_on(request, item.transpose()?) else { continue };
+                    let asks = update.asks();
+                    yield (update, family.cursor());
+                    if let Some(update) = Box::pin(family.tell_waiting(asks)).await? {
+                        yield (update, family.cursor());
                     }
                     continue;
                 }
             };
-            for request in family.closed_by(item.as_ref().map(|(kind, _)| kind)) {
+            for request in family.closed_by(item.as_ref().map(|(update, _)| update)) {
                 while let Some(child) = family.children.get_mut(&request) {
                     child.closing.cancel();
                     let item = child.items.try_next().await?;
-                    if let Some(kind) = family.pass_on(request, item) {
-                        yield (kind, family.cursor());
+                    if let Some(update) = family.pass_on(request, item) {
+                        yield (update, family.cursor());
                     }
                 }
             }
-            let Some((kind, cursor)) = item else { break };
-            family.take(&kind, cursor);
-            yield (kind, family.cursor());
+            let Some((update, cursor)) = item else { break };
+            family.take(&update, cursor);
+            yield (update, family.cursor());
         }
     })
 }
@@ -147,7 +177,7 @@ impl Family {
     fn cursor(&self) -> String {
         let mut cursor = self.own.to_string();
         for (request, child) in &self.children {
-            let _ = write!(cursor, "({request}:{}:{})", child.run.0.simple(), child.cursor);
+            write_child(&mut cursor, *request, child.run, &child.cursor);
         }
         cursor
     }
@@ -174,7 +204,7 @@ impl Family {
         self.children.insert(request, Child { run, cursor, items: Box::pin(items), closing });
     }
 
-    async fn next_of_children(&mut self) -> (u32, Option<Result<(Kind, String), Status>>) {
+    async fn next_of_children(&mut self) -> (u32, Option<Result<(Update, String), Status>>) {
         poll_fn(|context| {
             let mut poll = |(request, child): (&u32, &mut Child)| match child.items.poll_next_unpin(context) {
                 Poll::Ready(item) => Some((*request, item)),
@@ -189,58 +219,44 @@ impl Family {
     }
 
     /// Wraps a child's item. A child that has no more is forgotten.
-    fn pass_on(&mut self, request: u32, item: Option<(Kind, String)>) -> Option<Kind> {
+    fn pass_on(&mut self, request: u32, item: Option<(Update, String)>) -> Option<Update> {
         self.turn = request;
         let mut child = self.children.remove(&request)?;
-        let (run_id, (kind, cursor)) = (child.run.to_string(), item?);
-        if !matches!(kind, Kind::Ended(_)) {
+        let (run, (update, cursor)) = (child.run, item?);
+        if !matches!(update, Update::Ended(_)) {
             child.cursor = cursor;
             self.children.insert(request, child);
         }
-        let update = Some(Box::new(v1::RunUpdate { cursor: String::new(), kind: Some(kind) }));
-        Some(Kind::Child(Box::new(v1::ChildUpdate { run_id, update })))
+        Some(Update::Child { run, request: Seq(request.into()), update: Box::new(update) })
     }
 
     /// Says again that the run waits, now that a descendant has a request for a person.
-    async fn tell_waiting(&mut self, asks: bool) -> Result<Option<Kind>, Status> {
+    async fn tell_waiting(&mut self, asks: bool) -> Result<Option<Update>, Status> {
         if !asks || !self.waits {
             return Ok(None);
         }
         let run = self.api.control.run(&self.tenant, self.run).await.or_status()?;
         Ok(Some(self.api.describe(&self.tenant, &run).await?)
             .filter(v1::Run::needs_answer)
-            .map(Kind::Waiting))
+            .map(|run| Update::Waiting(Box::new(run))))
     }
 
     /// The children whose streams must be sent out before this item of the run's own, or its last.
-    fn closed_by(&self, kind: Option<&Kind>) -> Vec<u32> {
-        match kind {
-            Some(Kind::Event(v1::Event { kind: Some(event::Kind::RequestAnswered(answered)), .. })) => {
-                answered.request_id.parse().into_iter().collect()
-            }
-            None
-            | Some(Kind::Ended(_) | Kind::Event(v1::Event { kind: Some(event::Kind::RunEnded(_)), .. })) => {
+    fn closed_by(&self, update: Option<&Update>) -> Vec<u32> {
+        match (update, update.and_then(Update::event)) {
+            (_, Some(Event::RequestAnswered { request, .. })) => vec![number(request.0)],
+            (None | Some(Update::Ended(_)), _) | (_, Some(Event::RunEnded { .. })) => {
                 self.children.keys().copied().collect()
             }
-            Some(_) => Vec::new(),
+            _ => Vec::new(),
         }
     }
 
-    fn take(&mut self, kind: &Kind, cursor: Cursor) {
-        (self.own, self.waits) = (cursor, matches!(kind, Kind::Waiting(_)));
-        if let Kind::Event(v1::Event { position, kind: Some(event::Kind::RequestOpened(request)), .. }) = kind
-            && let Ok(Some(child)) = read::optional(&request.child_run_id)
-        {
-            self.follow(*position, child, Cursor::default().to_string());
+    fn take(&mut self, update: &Update, cursor: Cursor) {
+        (self.own, self.waits) = (cursor, matches!(update, Update::Waiting(_)));
+        if let Some(Event::RequestOpened(Request { id, child: Some(child), .. })) = update.event() {
+            self.follow(number(id.0), *child, Cursor::default().to_string());
         }
-    }
-}
-
-fn asks(kind: &Kind) -> bool {
-    match kind {
-        Kind::Child(child) => child.update.as_ref().and_then(|update| update.kind.as_ref()).is_some_and(asks),
-        Kind::Waiting(run) => run.needs_answer(),
-        _ => false,
     }
 }
 

@@ -4,7 +4,8 @@ mod creator;
 mod family;
 mod news;
 mod poller;
+mod update;
 mod wait;
 mod watch;
 
-pub(crate) use self::{poller::Poller, wait::Until};
+pub(crate) use self::{creator::{Admitted, Tether}, family::{Watched, start}, poller::Poller, update::{Update, Updates}, wait::Until};

@@ -8,14 +8,14 @@ use longrun_core::{
     run::{self, Ended},
     watch::{Cursor, Gap, Watcher},
 };
-use longrun_proto::v1::{self, run_update::Kind};
+use longrun_proto::v1;
 use longrun_store::{RunRecord, StoreError};
 use longrun_telemetry::metrics::{self, Counted};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::news::{Feed, News};
-use crate::{convert::event, error::OrStatus};
+use super::{Update, news::{Feed, News}};
+use crate::error::OrStatus;
 
 /// Messages from the bus that are merged before anything is sent.
 const MERGED_MESSAGES: usize = 64;
@@ -61,19 +61,19 @@ impl Follower {
     }
 
     /// Ends after the run's end, after an error, or once it is closed.
-    pub fn items(self) -> impl Stream<Item = Result<(Kind, Cursor), Status>> {
+    pub fn items(self) -> impl Stream<Item = Result<(Update, Cursor), Status>> {
         stream::unfold(Some(Box::new(self)), |follower| async {
             let mut follower = follower?;
             let item = follower.next().await.transpose()?;
-            let is_last = matches!(item, Err(_) | Ok((Kind::Ended(_), _)));
+            let is_last = matches!(item, Err(_) | Ok((Update::Ended(_), _)));
             Some((item, (!is_last).then_some(follower)))
         })
     }
 
-    async fn next(&mut self) -> Result<Option<(Kind, Cursor)>, Status> {
+    async fn next(&mut self) -> Result<Option<(Update, Cursor)>, Status> {
         loop {
             if let Some((item, cursor)) = self.watcher.pop() {
-                return Ok(Some((event::item(item), cursor)));
+                return Ok(Some((Update::Own(item), cursor)));
             }
             let (Cursor { seq, open }, progress) = (self.watcher.cursor(), self.run.progress);
             let (seq, is_over) = (*seq, progress.status.is_terminal() || self.closed);
@@ -82,7 +82,7 @@ impl Follower {
             } else if is_over && !open.is_empty() {
                 self.watcher.retract();
             } else if progress.status.is_terminal() {
-                return self.tell(Kind::Ended).await;
+                return self.tell(Update::Ended).await;
             } else if self.closed {
                 return Ok(None);
             } else if progress.status == run::Status::Waiting
@@ -90,7 +90,7 @@ impl Follower {
                 && self.told_waiting != Some(seq)
             {
                 self.told_waiting = Some(seq);
-                return self.tell(Kind::Waiting).await;
+                return self.tell(Update::Waiting).await;
             } else if std::mem::take(&mut self.missed_deltas) {
                 Box::pin(self.read_recent()).await;
             } else if self.listen().await?.is_err() {
@@ -101,9 +101,9 @@ impl Follower {
         }
     }
 
-    async fn tell(&mut self, kind: fn(v1::Run) -> Kind) -> Result<Option<(Kind, Cursor)>, Status> {
+    async fn tell(&mut self, kind: fn(Box<v1::Run>) -> Update) -> Result<Option<(Update, Cursor)>, Status> {
         let run = Box::pin(self.feed.api.describe(&self.tenant, &self.run)).await?;
-        Ok(Some((kind(run), self.watcher.cursor().clone())))
+        Ok(Some((kind(Box::new(run)), self.watcher.cursor().clone())))
     }
 
     /// Takes in what a fresh read of the run says.

@@ -87,6 +87,7 @@ calls! {
         ListRuns(ListRunsRequest) -> ListRunsResponse, always;
         WaitRun(WaitRunRequest) -> WaitRunResponse, always;
         CancelRun(CancelRunRequest) -> CancelRunResponse, always;
+        DeleteRun(DeleteRunRequest) -> DeleteRunResponse, never;
         RetryRun(RetryRunRequest) -> RetryRunResponse, always;
         SteerRun(SteerRunRequest) -> SteerRunResponse, never;
         ListRequests(ListRequestsRequest) -> ListRequestsResponse, always;
@@ -96,6 +97,7 @@ calls! {
     ThreadService {
         CreateThread(CreateThreadRequest) -> CreateThreadResponse, never;
         GetThread(GetThreadRequest) -> GetThreadResponse, always;
+        UpdateThread(UpdateThreadRequest) -> UpdateThreadResponse, always;
         ListThreads(ListThreadsRequest) -> ListThreadsResponse, always;
         DeleteThread(DeleteThreadRequest) -> DeleteThreadResponse, never;
         GetThreadState(GetThreadStateRequest) -> GetThreadStateResponse, always;

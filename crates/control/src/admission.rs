@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use longrun_core::{
-    agent::{Agent, AgentRef, Pinned},
+    agent::{Agent, AgentRef, Pinned, Selector, VARIANT},
     id::{IdempotencyKey, RunId, TenantId, ThreadId, UserId, Version},
     invalid::{Invalid, quote},
     limits::{self, Metadata},
@@ -43,8 +43,28 @@ pub struct NewRun {
 pub(crate) struct Target {
     pub pinned: Pinned,
     agent: Arc<Agent>,
+    /// The variant by whose name it was asked for.
+    variant: Option<Arc<Agent>>,
     pins: BTreeMap<String, Version>,
     skills: SkillPins,
+}
+
+impl Target {
+    /// The run with what its agent adds to it, if that is anything.
+    fn complete(&self, new: &NewRun) -> Result<Option<Box<NewRun>>, Invalid> {
+        if self.variant.is_none() && self.agent.definition.context.is_empty() {
+            return Ok(None);
+        }
+        let mut new = Box::new(new.clone());
+        let defaults = [&self.agent].into_iter().chain(&self.variant).map(|agent| &agent.definition.context);
+        let context = defaults.chain([&new.spec.context]).flat_map(Clone::clone).collect();
+        Arc::make_mut(&mut new.spec).context = context;
+        if let Some(variant) = &self.variant {
+            new.agent = AgentRef { name: self.pinned.name.clone(), selector: Selector::Version(self.pinned.version) };
+            new.metadata.insert(VARIANT.into(), variant.definition.name.to_string());
+        }
+        new.check().map(|()| Some(new))
+    }
 }
 
 impl NewRun {
@@ -153,7 +173,7 @@ impl Control {
                 Some(version) => version,
                 None => self.select_version(tenant, &new.agent).await?,
             };
-            match self.admit_as(tenant, new, version, idempotency).await {
+            match self.admit_as(tenant, new, (version, guessed), idempotency).await {
                 Ok(Admitted::AgentChanged) => {}
                 // A newer version may take what the guessed one refuses.
                 Err(
@@ -170,9 +190,13 @@ impl Control {
         &self,
         tenant: &TenantId,
         new: &NewRun,
-        pinned: Pinned,
+        (pinned, is_guessed): (Pinned, bool),
         idempotency: Option<&Idempotency>,
     ) -> Result<Admitted, ControlError> {
+        // The store checks the version of only the agent that runs.
+        if is_guessed && self.agent(tenant, &pinned).await?.definition.variant_of.is_some() {
+            return Ok(Admitted::AgentChanged);
+        }
         let target = self.target(tenant, pinned).await?;
         let prepared = self.prepare(tenant, new, &target).await?;
         // Only now, or requests that are refused anyway would use up the rate.
@@ -185,10 +209,14 @@ impl Control {
     }
 
     pub(crate) async fn target(&self, tenant: &TenantId, pinned: Pinned) -> Result<Target, ControlError> {
-        let agent = self.agent(tenant, &pinned).await?;
+        let (named, mut variant) = (self.agent(tenant, &pinned).await?, None);
+        let (pinned, agent) = match named.definition.variant_of {
+            Some(_) => Box::pin(self.base_of(tenant, variant.insert(named))).await?,
+            None => (pinned, named),
+        };
         self.tenants().of(tenant).check_agent(&agent).map_err(ControlError::not_granted)?;
         let pins = self.pin_references(tenant, &agent).await?;
-        Ok(Target { skills: self.pin_skills(tenant, &agent, &pins).await?, pins, pinned, agent })
+        Ok(Target { skills: self.pin_skills(tenant, &agent, &pins).await?, pins, pinned, agent, variant })
     }
 
     /// Checks a run against its agent, and returns what the store admits.
@@ -198,11 +226,13 @@ impl Control {
         new: &NewRun,
         target: &Target,
     ) -> Result<Admission, ControlError> {
-        let Target { pinned, agent, pins, skills } = target;
+        let Target { pinned, agent, variant, pins, skills } = target;
+        let completed = target.complete(new)?;
+        let new = completed.as_deref().unwrap_or(new);
         // Only a retry comes with its own.
         let pins = if new.spec.pins.is_empty() { pins } else { &new.spec.pins };
         let skills = if new.spec.skills.is_empty() { skills } else { &new.spec.skills };
-        if new.confined && agent.definition.end_users == Some(false) {
+        if new.confined && variant.iter().chain([agent]).any(|it| it.definition.end_users == Some(false)) {
             return Err(ControlError::forbidden(format!(
                 "an end user may not start the agent `{}`",
                 pinned.name

@@ -56,7 +56,7 @@ impl Control {
         thread: &ThreadRecord,
     ) -> Result<archive::Thread, ControlError> {
         let (filter, mut runs) =
-            (RunFilter { thread: Some(thread.id.clone()), ..RunFilter::default() }, Vec::new());
+            (RunFilter { thread: Some(thread.id.clone()), with_deleted: true, ..RunFilter::default() }, Vec::new());
         let mut page = Some(Page { after: None, size: 1000 });
         while let Some(this) = page {
             let listed = self.store().list_runs(tenant, &filter, this).await?;

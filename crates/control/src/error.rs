@@ -41,6 +41,7 @@ pub enum Resource {
 pub enum Conflict {
     ThreadExists,
     ScheduleExists,
+    AgentExists,
     NoObjectStore,
     KeyReused,
     ThreadBusy,

@@ -9,6 +9,7 @@ use longrun_core::{
     message::Message,
     prompt::ModelRequest,
     run::{Input, RunSpec, check_object},
+    state,
     time::Timestamp,
 };
 use longrun_store::{Appended, NewThread, StoreError, ThreadRecord};
@@ -65,16 +66,17 @@ impl Control {
         }
     }
 
-    /// Replaces fields of an idle thread's state, after going back to `from` if given.
+    /// Replaces some fields of an idle thread's state and writes others, after going back to `from` if given.
     pub async fn update_state(
         &self,
         tenant: &TenantId,
         id: &ThreadId,
-        fields: JsonObject,
+        (fields, writes): (JsonObject, JsonObject),
         from: Option<Seq>,
     ) -> Result<Seq, ControlError> {
         check_object("values", &fields)?;
-        if fields.contains_key(longrun_core::state::MESSAGES) {
+        check_object("writes", &writes)?;
+        if fields.contains_key(state::MESSAGES) {
             return Err(Invalid::new(
                 "values.messages",
                 "is the conversation; inject a message, or edit a run",
@@ -91,12 +93,43 @@ impl Control {
                 events = log::rewind(from, split(&whole, from).1);
             }
             events.push(Event::StateUpdated(fields.clone()));
+            if !writes.is_empty() {
+                events.extend(self.writing(tenant, &thread, from, &writes).await?);
+            }
             let end = thread.seq.plus(events.len());
             if self.append(&thread, events).await? == Appended::Done {
                 return Ok(end);
             }
         }
         Err(ControlError::contended("the thread"))
+    }
+
+    /// The events of some writes, by the reducers of the agent that ran last.
+    async fn writing(
+        &self,
+        tenant: &TenantId,
+        thread: &ThreadRecord,
+        from: Option<Seq>,
+        fields: &JsonObject,
+    ) -> Result<Vec<Event>, ControlError> {
+        let whole = self.whole_log(thread).await?;
+        let last = whole.iter().rev().find_map(|entry| match &entry.event {
+            Event::RunStarted { agent, .. } => Some(agent),
+            _ => None,
+        });
+        let declared = match last {
+            Some(agent) => self.agent(tenant, agent).await?.definition.state.clone(),
+            None => <_>::default(),
+        };
+        let refuse = |problem| Invalid::new("writes", problem);
+        let writes = fields.iter().map(|(field, value)| declared.write(field, value.clone()));
+        let writes = writes.collect::<Result<Vec<_>, _>>().map_err(refuse)?;
+        let present = Fold::of(split(&whole, from.unwrap_or(thread.seq)).0).root.state;
+        state::check_merge(&present, [("it", &writes[..])]).map_err(refuse)?;
+        let (messages, others): (Vec<_>, Vec<_>) = writes.into_iter().partition(|it| it.field == state::MESSAGES);
+        let messages = messages.iter().flat_map(|it| state::written_messages(&it.value).unwrap_or_default());
+        let messages = messages.map(|(id, message)| Event::MessageWritten { id, message: message.into() });
+        Ok(messages.chain((!others.is_empty()).then_some(Event::StateWritten(others))).collect())
     }
 
     /// Rebuilds a step's request, and returns it with the position of its reply.

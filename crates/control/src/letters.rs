@@ -60,7 +60,7 @@ impl Control {
             let (thread, message) = (self.thread(tenant, id).await?, Arc::clone(&message));
             let done = match thread.head {
                 None => {
-                    self.append(&thread, vec![Event::MessageAdded { source, message }]).await?
+                    self.append(&thread, vec![Event::MessageAdded { source, message, id: None }]).await?
                         == Appended::Done
                 }
                 Some(run) => {

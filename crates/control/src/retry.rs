@@ -96,6 +96,8 @@ impl Control {
         let mut spec = RunSpec { input, from, retry, agent_limit: None, trace: None, ..(*run.spec).clone() };
         if spec.input != run.spec.input {
             spec.files.clear();
+            spec.message_ids.clear();
+            spec.writes.clear();
         }
         if options.latest {
             spec.pins.clear();

@@ -9,6 +9,7 @@ pub mod access;
 pub mod agent;
 pub mod archive;
 pub mod brake;
+pub mod breakpoints;
 pub mod budget;
 pub mod checkup;
 pub mod delivery;

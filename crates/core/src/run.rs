@@ -7,6 +7,7 @@ use serde_json::Value;
 
 use crate::{
     JsonObject,
+    breakpoints::Breakpoints,
     budget::Budget,
     files::{Attachment, HandBack, Manifest},
     id::{AgentName, ConcurrencyKey, QueueName, RunId, Seq, Version},
@@ -216,6 +217,17 @@ impl Input {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct RunSpec {
     pub input: Input,
+    /// The caller's id for each message of the input. An empty one is none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub message_ids: Vec<String>,
+    /// To the thread's state, with the input.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub writes: JsonObject,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub breakpoints: Breakpoints,
+    /// Lowers the limit of its agent or graph.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub step_limit: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub files: Vec<Attachment>,
     /// The files that a child begins with.
@@ -312,6 +324,10 @@ impl RunSpec {
     pub fn new(input: Input) -> Self {
         Self {
             input,
+            message_ids: Vec::new(),
+            writes: JsonObject::new(),
+            breakpoints: Breakpoints::default(),
+            step_limit: None,
             files: Vec::new(),
             given: None,
             context: JsonObject::new(),
@@ -339,6 +355,11 @@ impl RunSpec {
     pub fn check(&self) -> Result<(), Invalid> {
         Attachment::check_all(&self.files)?;
         check_object("context", &self.context)?;
+        check_object("writes", &self.writes)?;
+        self.check_message_ids()?;
+        if self.step_limit == Some(0) {
+            return Err(Invalid::new("step_limit", "must be at least 1"));
+        }
         check_object("overrides", &self.overrides)?;
         self.thread_ttl.map_or(Ok(()), |ttl| limits::check_period("thread_ttl", ttl))?;
         self.timeout.map_or(Ok(()), |timeout| limits::check_duration("timeout", timeout))?;
@@ -355,6 +376,14 @@ impl RunSpec {
             }
             Input::Messages(messages) => check_messages(messages),
         }
+    }
+
+    fn check_message_ids(&self) -> Result<(), Invalid> {
+        let count = if let Input::Messages(messages) = &self.input { messages.len() } else { 0 };
+        if ![0, count].contains(&self.message_ids.len()) {
+            return Err(Invalid::new("input.ids", "must have one id for each message, or none"));
+        }
+        self.message_ids.iter().try_for_each(|id| limits::check_bytes("input.ids", id.len(), limits::ID_BYTES))
     }
 }
 

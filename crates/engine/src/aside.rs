@@ -35,7 +35,7 @@ impl Execution<'_> {
         let scope = self.scope.aside(&format!("{purpose}-{digest:.16}"));
         if self.fold().strand(&scope).messages.is_empty() {
             let message = Arc::new(Message::user(text));
-            self.run.writer.stage(&scope, Event::MessageAdded { source: Source::Note, message });
+            self.run.writer.stage(&scope, Event::MessageAdded { source: Source::Note, message, id: None });
         }
         let retries = question.retries.unwrap_or(self.agent().definition.model_retries);
         let (mut model, mut spares) = question.model.map_or_else(|| self.models_left(), |it| (Some(it), &[]));

@@ -1,6 +1,8 @@
 //! Pauses: requests that belong to no call, and that a person approves or denies.
 
 use longrun_core::{
+    access::{Approver, Role},
+    breakpoints::PAUSER,
     id::Seq,
     log::Event,
     request::{Answer, OpenRequest, Request, RequestKind},
@@ -21,6 +23,29 @@ impl Execution<'_> {
             self.run.writer.stage_request(OpenRequest { request, schema: None }, None);
         }
         self.settle_pauses()
+    }
+
+    /// Pauses between these nodes and the next, if the run asked for that. `step` tells such pauses apart.
+    pub(crate) fn breakpoint(&self, step: u32, last: &[impl AsRef<str>], next: &[impl AsRef<str>]) -> Result<(), Exit> {
+        if !self.scope.is_root() || !self.run.spec.breakpoints.lie_between(last, next) {
+            return Ok(());
+        }
+        let key = format!("before {} in step {step}", Vec::from_iter(next.iter().map(AsRef::as_ref)).join(", "));
+        if !self.look(|strand| strand.turn.pauses.contains_key(&key)) {
+            let request = Request {
+                reason: "the run asked to pause here".into(),
+                // It guards nothing, so whoever may start a run may let it go on.
+                approvers: vec![Approver::EndUser, Approver::Role(Role::Runner)],
+                ..self.request(RequestKind::Pause, &key, PAUSER, "{}".into())
+            };
+            self.run.writer.stage_request(OpenRequest { request, schema: None }, None);
+        }
+        self.settle_pauses()
+    }
+
+    /// An agent's limit on steps, or the run's if that is lower.
+    pub(crate) fn step_limit(&self, own: u32) -> u32 {
+        self.run.spec.step_limit.filter(|_| self.scope.is_root()).map_or(own, |asked| asked.min(own))
     }
 
     /// Logs the answers to this scope's pauses, and leaves unless all are approved.

@@ -133,10 +133,11 @@ impl Execution<'_> {
         call_ids::name_input(&mut input, &self.fold().root.messages, self.fold().seq);
         // All are judged before any is logged, so that a denial never parts a call from its result.
         let (mut taken, mut skipped) = (Vec::new(), None);
-        for mut message in input {
+        for (index, mut message) in input.into_iter().enumerate() {
+            let id = self.run.spec.message_ids.get(index).filter(|id| !id.is_empty()).cloned();
             match self.guard(Point::UserMessage, Matter::Message(&mut message)).await? {
                 Ruling::Skip(text) => skipped = Some(text),
-                _ => taken.push(message),
+                _ => taken.push((id, message)),
             }
         }
         // A message that a rail has dropped takes its uploads with it.
@@ -145,13 +146,17 @@ impl Execution<'_> {
         {
             self.stage_received(received)?;
         }
+        if skipped.is_none() {
+            let conflict = |problem| Stop::new(StopReason::StateConflict, problem);
+            self.write(self.run.spec.writes.clone()).map_err(conflict)?;
+        }
         if taken.is_empty() {
             self.remember(STARTED, true.into());
         }
-        let is_open = taken.last().is_some_and(|last| !matches!(**last, Message::Assistant(_)));
+        let is_open = taken.last().is_some_and(|(_, last)| !matches!(**last, Message::Assistant(_)));
         taken
             .into_iter()
-            .for_each(|message| self.stage(Event::MessageAdded { source: Source::Input, message }));
+            .for_each(|(id, message)| self.stage(Event::MessageAdded { source: Source::Input, message, id }));
         if let Some(text) = skipped.filter(|_| !is_open) {
             self.stage(Event::Concluded { text });
         }

@@ -50,6 +50,7 @@ mod sequences;
 mod signing;
 mod skills;
 mod tags;
+mod thread_search;
 mod threads;
 mod timers;
 mod usage;
@@ -89,6 +90,7 @@ pub use self::{
     sequences::Sequence,
     signing::SigningSecret,
     skills::SkillVersion,
+    thread_search::{ThreadOrder, ThreadPhase, ThreadSearch},
     threads::{Appended, NewThread, ThreadFilter, ThreadKey, ThreadRecord},
     usage::{Charge, UsageQuery, UsageRow},
     workers::WorkerRecord,

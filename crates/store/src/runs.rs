@@ -51,6 +51,7 @@ pub struct Progress {
 
 #[derive(Clone, Debug, Default)]
 pub struct RunFilter {
+    pub with_deleted: bool,
     pub thread: Option<ThreadId>,
     pub agent: Option<AgentName>,
     pub parent: Option<RunId>,
@@ -70,7 +71,15 @@ const SELECT: &str = "
 
 impl Store {
     pub async fn run(&self, tenant: &TenantId, id: RunId) -> Result<Option<RunRecord>, StoreError> {
-        self.db.read_one(select(tenant, id)).await?.as_ref().map(read).transpose()
+        self.db.read_one(select(tenant, id).then(" AND o.deleted IS NULL")).await?.as_ref().map(read).transpose()
+    }
+
+    /// Does nothing to one that has not ended.
+    pub async fn delete_run(&self, tenant: &TenantId, id: RunId) -> Result<(), StoreError> {
+        let delete = sql("UPDATE runs SET deleted = true WHERE id = $1 AND tenant = $2 AND status IS NOT NULL");
+        let mut tx = self.db.begin().await?;
+        tx.run(delete.bind(id).bind(tenant)).await?;
+        tx.commit().await
     }
 
     /// Newest first.
@@ -88,6 +97,7 @@ impl Store {
                     && filter.user.is_none()
                     && filter.metadata.is_empty(),
             ))
+            .then(if filter.with_deleted { "" } else { " AND o.deleted IS NULL" })
             .with_some(on_thread, filter.thread.as_ref())
             .with_some("AND o.parent = ?", filter.parent)
             .with_some("AND o.agent = ?", filter.agent.as_ref())

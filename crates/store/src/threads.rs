@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use longrun_core::{
     id::{RunId, Seq, TenantId, ThreadId, UserId},
-    limits::Metadata,
+    invalid::Invalid,
+    limits::{self, Metadata},
     log::Entry,
     time::{Timestamp, millis},
 };
@@ -62,7 +63,7 @@ pub enum Appended {
     Changed,
 }
 
-const SELECT: &str = "
+pub(crate) const SELECT: &str = "
     SELECT o.key, o.id, o.end_user, o.metadata, o.head, coalesce(a.seq, o.seq) AS seq, o.ttl, o.created_at,
            o.updated_at
     FROM threads o LEFT JOIN active_runs a ON a.id = o.head";
@@ -115,6 +116,34 @@ impl Store {
         self.db.read_page(statement, page.size, |row| row.bytes("metadata")).await?.try_map(read)
     }
 
+    /// Sets entries of its metadata. Returns all of them, or `None` if the thread is gone.
+    pub async fn label_thread(
+        &self,
+        tenant: &TenantId,
+        thread: ThreadKey,
+        entries: Metadata,
+    ) -> Result<Option<Result<Metadata, Invalid>>, StoreError> {
+        let mut tx = self.db.begin().await?;
+        let Some(row) = tx.one(sql("SELECT metadata FROM threads WHERE key = $1 FOR UPDATE").bind(thread)).await? else {
+            return tx.rollback().await.map(|()| None);
+        };
+        let mut metadata: Metadata = row.optional_payload("metadata")?.unwrap_or_default();
+        let replaced = metadata.iter().filter(|(key, _)| entries.contains_key(*key));
+        let replaced = Metadata::from_iter(replaced.map(|(key, value)| (key.clone(), value.clone())));
+        metadata.extend(entries.clone());
+        if let Err(too_much) = limits::check_metadata(&metadata) {
+            return tx.rollback().await.map(|()| Some(Err(too_much)));
+        }
+        for tag in tags::of(tenant, Owner::Thread, &replaced) {
+            tx.run(sql("DELETE FROM tags WHERE tag = $1 AND owner = $2").bind(tag).bind(thread)).await?;
+        }
+        tags::insert(&mut tx, tags::of(tenant, Owner::Thread, &entries), thread.0, thread).await?;
+        let encoded = tags::encode(&metadata);
+        let update = sql("UPDATE threads SET metadata = $2, updated_at = now_ms() WHERE key = $1");
+        tx.run(update.bind(thread).bind(encoded.as_deref())).await?;
+        tx.commit().await.map(|()| Some(Ok(metadata)))
+    }
+
     /// Appends entries to a thread that is idle and whose log ends just before them.
     pub async fn append_idle(&self, thread: ThreadKey, entries: &[Entry]) -> Result<Appended, StoreError> {
         let (Some(first), Some(last)) = (entries.first(), entries.last()) else { return Ok(Appended::Done) };
@@ -156,7 +185,7 @@ pub(crate) fn by_tenant(needed: bool) -> &'static str {
     if needed { " AND o.key > 0" } else { "" }
 }
 
-fn read(row: &Row) -> Result<ThreadRecord, StoreError> {
+pub(crate) fn read(row: &Row) -> Result<ThreadRecord, StoreError> {
     Ok(ThreadRecord {
         key: ThreadKey(row.get("key")?),
         id: row.id("id")?,

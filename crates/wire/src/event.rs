@@ -57,10 +57,10 @@ fn kind(event: Event) -> Kind {
             instructions_digest: digest(prompt.instructions),
             tools_digest: digest(prompt.tools),
         }),
-        Event::MessageAdded { source: from, message } => Kind::MessageAdded(event::MessageAdded {
+        Event::MessageAdded { source: from, message, id } => Kind::MessageAdded(event::MessageAdded {
             source: source(from).into(),
             message: Some(write::message(&message)),
-            id: String::new(),
+            id: id.unwrap_or_default(),
         }),
         Event::ModelReplied(reply) => Kind::ModelReplied(model_replied(reply)),
         Event::ModelFailed { attempt, error } => {
@@ -156,7 +156,7 @@ fn model_replied(Reply { attempt, message, finish, usage }: Reply) -> event::Mod
     }
 }
 
-fn answer(answer: Answer) -> v1::Answer {
+pub fn answer(answer: Answer) -> v1::Answer {
     use v1::answer::{self as a, Kind};
     let kind = match answer {
         Answer::Approve { arguments } => Kind::Approve(a::Approve { arguments }),

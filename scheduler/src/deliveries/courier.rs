@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use longrun_bus::{Exchange, Publication};
 use longrun_control::Control;
-use longrun_core::{delivery::Receiver, hosts::HostRules};
+use longrun_core::{delivery::Receiver, hosts::HostRules, id::Seq};
+use longrun_langgraph::View;
 use longrun_store::{Attempted, Delivery, RunRecord, StoreError};
 
 use super::{
@@ -66,16 +67,26 @@ impl Courier {
         let Some(run) = self.control.store().run(&delivery.tenant, delivery.id.run).await? else {
             return Ok(Err(Setback::lasting("its run was deleted")));
         };
-        let notice = Notice::new(delivery, &run);
+        let mut notice = Notice::new(delivery, &run);
         Ok(match &delivery.receiver {
             Receiver::Exchange => self.publish(delivery, &run, &notice).await,
             Receiver::Webhook(name) => self.tell_operator(name, &notice).await,
             Receiver::Origin(_) => {
+                if run.metadata.contains_key(longrun_langgraph::run::WEBHOOK) {
+                    notice.body = self.for_langgraph(delivery, &run).await?;
+                }
                 let secrets = self.control.signing_secret(&delivery.tenant).await?;
                 let previous = secrets.previous.map(|(secret, _)| secret).unwrap_or_default();
                 self.tell_user(&run, &format!("{} {previous}", secrets.secret), &notice).await
             }
         })
+    }
+
+    async fn for_langgraph(&self, delivery: &Delivery, run: &RunRecord) -> Result<String, StoreError> {
+        let own_request = delivery.request.as_ref().filter(|(asker, _)| *asker == run.id);
+        let at = own_request.map_or(run.progress.seq, |(_, request)| request.id);
+        let view = View::of(&self.control.store().entries(run.thread, Seq(0), at).await?);
+        Ok(longrun_langgraph::run::webhook(run, delivery.event, &view).to_string())
     }
 
     async fn publish(&self, delivery: &Delivery, run: &RunRecord, notice: &Notice) -> Result<(), Setback> {

@@ -13,6 +13,7 @@ use crate::{
     invalid::{Invalid, quote},
     is_default, limits,
     prompt::Parameters,
+    run::check_object,
     state::Fields,
 };
 
@@ -23,6 +24,15 @@ pub struct Definition {
     pub name: AgentName,
     #[serde(default, skip_serializing_if = "is_default")]
     pub description: String,
+    /// For clients. Longrun does nothing with it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub metadata: JsonObject,
+    /// The agent that its runs execute. It is then no more than a name for that one with another `context`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub variant_of: Option<String>,
+    /// For the keys that a run's own context lacks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub context: JsonObject,
     /// `provider/model`, or `default`. Only a graph may leave it out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub model: String,
@@ -106,6 +116,9 @@ impl Definition {
         Self {
             name,
             description: String::new(),
+            metadata: JsonObject::new(),
+            variant_of: None,
+            context: JsonObject::new(),
             model: String::new(),
             instructions: String::new(),
             tools: Vec::new(),
@@ -138,6 +151,9 @@ impl Definition {
         if !self.model.is_empty() {
             check_model(&self.model).map_err(|problem| Invalid::new("model", problem))?;
         }
+        check_object("metadata", &self.metadata)?;
+        check_object("context", &self.context)?;
+        self.check_variant()?;
         self.state.check()?;
         self.budget.check()?;
         self.sandbox.check(&self.tools)?;
@@ -184,6 +200,21 @@ impl Definition {
             }
         }
         Ok(())
+    }
+
+    fn check_variant(&self) -> Result<(), Invalid> {
+        let Some(base) = &self.variant_of else { return Ok(()) };
+        if base.parse::<AgentRef>().map_err(|invalid| invalid.at("variant_of"))?.name == self.name {
+            return Err(Invalid::new("variant_of", "names the variant itself; give it another name"));
+        }
+        let Self { name, description, metadata, variant_of, context, end_users, .. } = self.clone();
+        match *self == (Self { description, metadata, variant_of, context, end_users, ..Self::new(name) }) {
+            true => Ok(()),
+            false => Err(Invalid::new(
+                "variant_of",
+                "goes only with `name`, `description`, `metadata`, `context` and `end_users`; to change more, use `extends`",
+            )),
+        }
     }
 
     fn check_names(&self) -> Result<(), Invalid> {

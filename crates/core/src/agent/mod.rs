@@ -33,6 +33,9 @@ use crate::{
     secrets::Secrets,
 };
 
+/// The key of a run's metadata that names the variant by which its agent was asked for.
+pub const VARIANT: &str = "longrun.variant";
+
 /// A definition that has passed every check, with its formulas and schemas compiled.
 #[derive(Debug)]
 pub struct Agent {
@@ -62,7 +65,7 @@ pub enum Role {
 impl Agent {
     pub fn new(definition: Definition) -> Result<Self, Invalid> {
         limits::check_bytes("definition", limits::json_bytes(&definition), limits::AGENT_BYTES)?;
-        if definition.model.is_empty() && definition.graph.is_none() {
+        if definition.model.is_empty() && definition.graph.is_none() && definition.variant_of.is_none() {
             return Err(Invalid::new("model", "is missing; add it"));
         }
         if let Some(plugins::Switch::On(plugins::Memory { extract: true, model: None, .. })) =
@@ -171,6 +174,13 @@ impl Agent {
                 "compact",
                 "this agent is a graph, or has compaction switched off; name another",
             ));
+        }
+        spec.breakpoints.check(self.graph.as_ref())?;
+        if spec.writes.contains_key(crate::state::MESSAGES) {
+            return Err(Invalid::new("writes.messages", "belongs in `input`"));
+        }
+        for (field, value) in &spec.writes {
+            self.definition.state.write(field, value.clone()).map_err(|problem| Invalid::new("writes", problem))?;
         }
         let overridable = &self.definition.overridable;
         if let Some(name) = spec.overrides.keys().find(|name| !overridable.contains(name)) {

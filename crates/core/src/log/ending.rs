@@ -69,7 +69,7 @@ pub fn end(run: RunId, fold: &Fold, inbox: &Inbox, stop: Stop, own: &[Entry], no
     for (_, source, message) in
         inbox.messages().filter(|(_, source, _)| keeps_all || *source == Source::Context)
     {
-        add(&Scope::ROOT, Event::MessageAdded { source, message: Arc::clone(message) });
+        add(&Scope::ROOT, Event::MessageAdded { source, message: Arc::clone(message), id: None });
     }
     if progress.is_some() {
         add(&Scope::ROOT, Event::RunEnded { run, stop: stop.clone() });

@@ -50,6 +50,9 @@ pub enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         source: Source,
         message: Arc<Message>,
+        /// The caller's own name for a message of its input.
+        #[serde(default, skip_serializing_if = "is_default")]
+        id: Option<String>,
     },
     /// A write to `messages`. It replaces the message that was written with the same id.
     MessageWritten {

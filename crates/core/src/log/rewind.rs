@@ -144,7 +144,7 @@ fn effects_note(later: &[Entry]) -> Option<Event> {
     for Effect { call, arguments, outcome } in effects {
         let _ = write!(text, "\n- {}({}) {outcome}", call.name, excerpt(arguments, NOTE_CHARS));
     }
-    let note = |text| Event::MessageAdded { source: Source::Note, message: Arc::new(Message::user(text)) };
+    let note = |text| Event::MessageAdded { source: Source::Note, message: Arc::new(Message::user(text)), id: None };
     (text != NOTE_OPENING).then(|| note(text))
 }
 
@@ -152,7 +152,7 @@ fn effects_note(later: &[Entry]) -> Option<Event> {
 fn inherited_notes(later: &[Entry]) -> impl Iterator<Item = &str> {
     let forked = later.iter().rposition(|entry| matches!(entry.event, Event::Forked { .. }));
     later.iter().take(forked.map_or(0, |index| index + 2)).filter_map(|entry| {
-        let Event::MessageAdded { source: Source::Note, message } = &entry.event else { return None };
+        let Event::MessageAdded { source: Source::Note, message, .. } = &entry.event else { return None };
         let Message::User(parts) = &**message else { return None };
         let [Part::Text(text)] = &parts[..] else { return None };
         text.strip_prefix(NOTE_OPENING)

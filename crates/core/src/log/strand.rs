@@ -123,7 +123,13 @@ impl Strand {
                     self.turn.failures_of_model = 0;
                 }
             }
-            Event::MessageAdded { source, message } => self.hear(*source, message),
+            Event::MessageAdded { source, message, id } => {
+                // A write may later replace it, which must never part a call from its result.
+                if self.step.is_none() && matches!(**message, Message::User(_) | Message::System(_)) {
+                    self.named.extend(id.clone().map(|id| (id, self.messages.len())));
+                }
+                self.hear(*source, message);
+            }
             Event::MessageWritten { id, message } => self.push(id.clone(), Arc::clone(message)),
             Event::ModelReplied(reply) => self.open_step(*seq, reply),
             Event::ModelFailed { .. } => {

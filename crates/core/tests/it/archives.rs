@@ -26,7 +26,7 @@ fn agent() -> Pinned {
 }
 
 fn said(message: Message) -> Event {
-    Event::MessageAdded { source: Source::Input, message: Arc::new(message) }
+    Event::MessageAdded { source: Source::Input, message: Arc::new(message), id: None }
 }
 
 fn thread(number: u128, parent: Option<RunId>) -> Thread {

@@ -68,13 +68,13 @@ impl Driver for Graphs {
 
 impl Execution<'_> {
     /// Stages the super-step that follows `walk`, or the graph's end.
-    fn route(&self, graph: &Graph, walk: Option<&Walk>) -> Result<(), Stop> {
+    fn route(&self, graph: &Graph, walk: Option<&Walk>) -> Result<(), Exit> {
         if let Some(name) =
             walk.iter().flat_map(|walk| &walk.nodes).find(|name| !graph.nodes.contains_key(*name))
         {
             return Err(misconfigured(format!(
                 "the checkpoint follows the node `{name}`, which this graph lacks"
-            )));
+            )).into());
         }
         if walk.is_none() {
             self.stage_defaults();
@@ -82,21 +82,21 @@ impl Execution<'_> {
         let next = graph.next(walk, &self.graph_variables()).map_err(|problem| self.failed(problem))?;
         let step = walk.map_or(0, |walk| walk.step);
         if next.nodes.is_empty() {
-            return self.conclude(graph);
+            return Ok(self.conclude(graph)?);
         }
-        if step >= graph.step_limit {
+        if step >= self.step_limit(graph.step_limit) {
             let detail = format!(
                 "the graph was still going after {step} super-steps; raise `step_limit` if it needs more"
             );
-            return Err(Stop::new(StopReason::StepLimit, detail));
+            return Err(Stop::new(StopReason::StepLimit, detail).into());
         }
         self.stage(Event::SuperStepStarted(Walk {
             step: step + 1,
-            nodes: next.nodes,
+            nodes: next.nodes.clone(),
             arrived: next.arrived,
             merged: false,
         }));
-        Ok(())
+        self.breakpoint(step + 1, walk.map_or(&[][..], |walk| &walk.nodes), &next.nodes)
     }
 
     async fn super_step(&self, graph: &Graph, walk: &Walk) -> Result<(), Exit> {

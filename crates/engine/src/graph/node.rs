@@ -173,8 +173,7 @@ impl<'a> Execution<'a> {
             }
             events.push(Event::MessageAdded {
                 source: Source::Input,
-                message: Arc::new(Message::user(&*text)),
-            });
+                message: Arc::new(Message::user(&*text)), id: None });
         }
         Ok(events)
     }

@@ -6,6 +6,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use longrun_core::{
+    breakpoints::{MODEL, TOOLS},
     message::Finish,
     run::{Stop, StopReason},
 };
@@ -48,7 +49,9 @@ impl Driver for React {
             Briefing { tools: Arc::clone(&toolbox.specs), shared_tools: toolbox.shared.clone(), ..briefing };
         loop {
             execution.check().await?;
+            let replies = execution.look(|strand| strand.turn.replies);
             if execution.look(|strand| strand.step.is_some()) {
+                execution.breakpoint(replies, &[MODEL], &[TOOLS])?;
                 execution.make_calls(&toolbox).await?;
             } else {
                 execution.read_messages().await?;
@@ -58,7 +61,8 @@ impl Driver for React {
                     Some(Finish::Refusal) => return Ok(StopReason::Refusal.into()),
                     None => {}
                 }
-                let replied = execution.call_model(&briefing, setup.max_steps).await?;
+                execution.breakpoint(replies + 1, if replies > 0 { &[TOOLS][..] } else { &[] }, &[MODEL])?;
+                let replied = execution.call_model(&briefing, execution.step_limit(setup.max_steps)).await?;
                 if !replied || execution.look(|strand| strand.step.is_some()) {
                     continue;
                 }

@@ -117,12 +117,13 @@ impl<'a> Statement<'a> {
             Argument::Uuid(value) => query.bind(value),
             Argument::Text(value) => query.bind(value),
             Argument::Bytes(value) => query.bind(value),
-            // SQLite has no arrays. A list of ids goes as JSON in hex, and no other list is sent to it.
+            // SQLite has no arrays. Lists of ids and of texts go as JSON, and no other is sent to it.
             Argument::Uuids(values) => {
                 let hex = values.iter().flatten().map(|id| id.simple().to_string());
                 query.bind(serde_json::Value::from_iter(hex).to_string())
             }
-            Argument::Ints(_) | Argument::Texts(_) | Argument::ByteStrings(_) => query,
+            Argument::Texts(values) => query.bind(serde_json::json!(values).to_string()),
+            Argument::Ints(_) | Argument::ByteStrings(_) => query,
         })
     }
 }

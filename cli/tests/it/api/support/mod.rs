@@ -32,7 +32,7 @@ pub fn call(thread: &str, calls: Value) -> CreateRunRequest {
 }
 
 pub fn with_messages(thread: &str, messages: Vec<Message>) -> CreateRunRequest {
-    let kind = Some(input::Kind::Messages(input::Messages { messages }));
+    let kind = Some(input::Kind::Messages(input::Messages { messages, ids: Vec::new() }));
     CreateRunRequest { input: Some(Input { kind }), ..say(thread, "") }
 }
 
@@ -63,7 +63,7 @@ pub fn upload(thread: &str, name: &str, content: impl Into<Vec<u8>>) -> UploadFi
 }
 
 pub fn update(thread: &str, values: Value) -> UpdateThreadStateRequest {
-    UpdateThreadStateRequest { thread_id: thread.into(), values: object(values), checkpoint: None }
+    UpdateThreadStateRequest { thread_id: thread.into(), values: object(values), ..Default::default() }
 }
 
 pub fn inject(thread: &str, text: &str) -> InjectContextRequest {

@@ -14,7 +14,7 @@ const WRITES: [(AccessRole, &str); 3] = [
     (
         Runner,
         "CreateRun CreateAndWatchRun CancelRun RetryRun SteerRun AnswerRequest SetRunSecrets CreateThread DeleteThread \
-        UpdateThreadState InjectContext ForkThread SetThreadTtl TriggerSchedule PutMemory DeleteMemory UploadFile",
+        UpdateThreadState InjectContext ForkThread SetThreadTtl TriggerSchedule PutMemory DeleteMemory UploadFile UpdateThread DeleteRun",
     ),
     (
         Admin,
@@ -44,7 +44,7 @@ fn least_role(method: &MethodDescriptor) -> AccessRole {
 }
 
 fn is_for_staff(method: &MethodDescriptor) -> bool {
-    least_role(method) >= Admin || lists("UpdateThreadState SetThreadTtl RetryRun", method)
+    least_role(method) >= Admin || lists("UpdateThreadState SetThreadTtl RetryRun DeleteRun", method)
 }
 
 /// Those that take things away come last, and what holds the others last of all.
@@ -55,6 +55,7 @@ fn methods() -> Vec<MethodDescriptor> {
     let mut methods = Vec::from_iter(served.flat_map(|service| Vec::from_iter(service.methods())));
     // An upload makes its thread, which a stranger would then find.
     let last = [
+        "DeleteRun",
         "DeleteSkill",
         "DeleteAgentLabel",
         "DeleteSchedule",

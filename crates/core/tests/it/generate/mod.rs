@@ -119,7 +119,7 @@ impl Thread {
     }
 
     fn say(&mut self, source: Source, text: &str) {
-        self.push(Event::MessageAdded { source, message: Arc::new(Message::user(text)) });
+        self.push(Event::MessageAdded { source, message: Arc::new(Message::user(text)), id: None });
     }
 
     fn push(&mut self, event: Event) {

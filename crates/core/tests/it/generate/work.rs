@@ -69,7 +69,7 @@ impl Thread {
 
     fn brief(&mut self, scope: &Scope, source: Source, text: String) {
         self.push_in(scope, prompt(&text));
-        self.push_in(scope, Event::MessageAdded { source, message: Arc::new(Message::user(text)) });
+        self.push_in(scope, Event::MessageAdded { source, message: Arc::new(Message::user(text)), id: None });
     }
 
     fn call(&self, number: usize) -> ToolCall {

@@ -1,0 +1,233 @@
+//! What a request to create a run comes to: a new run, or answers to the one that waits.
+
+use std::{sync::Arc, time::Duration};
+
+use longrun_control::{Conflict, ControlError, NewRun};
+use longrun_core::{
+    id::{RunId, Seq},
+    invalid::Invalid,
+    request::Answer as Decision,
+    time::Timestamp,
+};
+use longrun_langgraph::{
+    history,
+    input::Given,
+    interrupt::{self, Interrupt},
+    run,
+    stream::Modes,
+};
+use longrun_proto::v1::{self, BusyPolicy, run_service_server::RunService};
+use longrun_store::{RunRecord, ThreadRecord};
+use serde_json::Value;
+use tonic::Response;
+
+use super::{Answer, Fields, Guest, events, found, options, state, threads};
+use crate::{
+    Api,
+    convert::{event, read, write},
+    follow::{Admitted, Tether},
+    runs::trace_of,
+};
+
+/// How long a thread outlasts its run under `on_completion: delete`, so that a client can still reconnect.
+pub(super) const LINGER: Duration = Duration::from_secs(30);
+
+pub(super) struct Start {
+    request: v1::CreateRunRequest,
+    pub modes: Modes,
+    cancels: bool,
+    is_fleeting: bool,
+    /// The run that waits, and the value that resumes it, if any.
+    resumed: Option<(RunRecord, Vec<Interrupt>, Option<Value>)>,
+}
+
+/// What the request says of the thread's past.
+struct Past {
+    checkpoint: Option<Seq>,
+    given: Vec<Given>,
+    resume: Option<Value>,
+}
+
+impl Start {
+    /// Changes nothing. `is_watched` says that the caller streams it now, and so need not join it later.
+    pub async fn read(guest: &Guest, thread: &str, mut fields: Fields, is_watched: bool) -> Answer<Self> {
+        let mut request = v1::CreateRunRequest {
+            agent: fields.required("assistant_id")?,
+            thread_id: thread.to_owned(),
+            idempotency_key: guest.header("idempotency-key").unwrap_or_default().to_owned(),
+            ..<_>::default()
+        };
+        let configured = options::apply(&mut fields, &mut request)?;
+        let named = history::position("checkpoint", &fields.value("checkpoint"))?;
+        let checkpoint = named.or(history::position("checkpoint_id", &fields.value("checkpoint_id"))?).or(configured);
+        let modes = options::modes(&mut fields)?;
+        if fields.flag("stream_resumable")?.unwrap_or(false) || !is_watched {
+            options::remember(&modes, &mut request);
+        }
+        let (input, resume) = command(&mut fields)?;
+        timing(&mut fields, &mut request)?;
+        let creates = fields.choice("if_not_exists", &["reject", "create"])? == "create";
+        let cancels = fields.choice("on_disconnect", &["continue", "cancel"])? == "cancel";
+        let completions: &[_] = if thread.is_empty() { &["delete", "keep"] } else { &["keep"] };
+        let is_fleeting = fields.choice("on_completion", completions)? == "delete";
+        fields.finish()?;
+
+        options::name_nodes(guest, &mut request).await?;
+        let past = Past { checkpoint, given: options::apply_input(guest, input, &mut request).await?, resume };
+        let thread = match thread {
+            "" => None,
+            id if creates => found(threads::record(guest, id).await)?,
+            id => Some(threads::record(guest, id).await?),
+        };
+        let mut start = Self { request, modes, cancels, is_fleeting, resumed: None };
+        match thread.filter(|thread| thread.seq > Seq(0)) {
+            Some(thread) => Box::pin(start.place(guest, &thread, past)).await?,
+            None if past.resume.is_some() => return Err(nothing_waits().into()),
+            None if past.checkpoint > Some(Seq(0)) => return Err(Invalid::new("checkpoint", "is not of this thread").into()),
+            None => options::set_messages(past.given, &mut start.request),
+        }
+        Ok(start)
+    }
+
+    async fn place(&mut self, guest: &Guest, thread: &ThreadRecord, past: Past) -> Answer<()> {
+        let Past { checkpoint, mut given, resume } = past;
+        let (request, asking) = (&mut self.request, state::asking(guest, thread).await?);
+        let has_input = request.input.is_some() || !given.is_empty();
+        if checkpoint > Some(thread.seq) {
+            return Err(Invalid::new("checkpoint", "is not of this thread").into());
+        }
+        if checkpoint.is_some() || given.iter().any(|(id, _)| !id.is_empty()) {
+            let log = state::log(guest, thread).await?;
+            // The React hook names the latest checkpoint in any submit.
+            let back = checkpoint.and_then(|seq| log.restart_at(seq)).filter(|seq| *seq < thread.seq);
+            given = log.view_at(back.unwrap_or(thread.seq)).news(given)?;
+            request.checkpoint = back.map(|seq| write::number(seq.0));
+        }
+        options::set_messages(given, request);
+        match asking {
+            Some((run, open)) if !has_input && request.checkpoint.is_none() => {
+                check_unchanged(request, &run)?;
+                self.resumed = Some((run, open, resume));
+            }
+            _ if resume.is_some() => return Err(nothing_waits().into()),
+            // As with LangGraph, new input puts an interrupt aside.
+            Some(_) if request.start_time.is_none() && request.on_busy() != BusyPolicy::Rollback => {
+                request.set_on_busy(BusyPolicy::Interrupt);
+            }
+            None if !has_input && thread.head.is_none() => drop(request.checkpoint.get_or_insert(write::number(thread.seq.0))),
+            _ => {}
+        }
+        Ok(())
+    }
+
+    pub async fn launch(self, guest: &Guest) -> Answer<(RunRecord, Tether)> {
+        let cancels = self.cancels;
+        let launched = match self.resume(guest).await? {
+            Some((id, _)) => (guest.api.control.run(guest.tenant(), id).await?, tether(guest, id, cancels)),
+            None => self.admit(guest, |new| guest.api.admit(guest.tenant(), new, cancels)).await?,
+        };
+        events::announce(guest, &launched.0.thread_id);
+        Ok(launched)
+    }
+
+    /// With the cursor that its updates follow, if it is a run that goes on.
+    pub async fn launch_and_watch(self, guest: &Guest) -> Answer<(Admitted, Option<(String, Seq)>)> {
+        let (api, tenant, cancels) = (&guest.api, guest.tenant().clone(), self.cancels);
+        let Some((id, cursor)) = self.resume(guest).await? else {
+            return Ok((self.admit(guest, |new| api.admit_and_watch(tenant, new, cancels)).await?, None));
+        };
+        let (tether, watched) = (tether(guest, id, cancels), api.watch(tenant, id, &cursor).await?);
+        Ok((Admitted { run: watched.run, tether, updates: watched.updates }, Some((cursor, watched.after))))
+    }
+
+    /// Gives the answers, and returns the run with its cursor from before them.
+    async fn resume(&self, guest: &Guest) -> Answer<Option<(RunId, String)>> {
+        let Some((run, open, value)) = &self.resumed else { return Ok(None) };
+        let (answers, cursor) = (interrupt::resume(open, value.as_ref())?, guest.api.cursor_now(guest.tenant(), run.id).await?);
+        for (stored, answer) in answers {
+            give(guest, stored.run, stored.open.request.id, answer).await?;
+        }
+        Ok(Some((run.id, cursor)))
+    }
+
+    async fn admit<T, F>(self, guest: &Guest, admit: impl FnOnce(NewRun) -> F) -> Answer<T>
+    where
+        F: Future<Output = Result<T, tonic::Status>>,
+    {
+        let is_fleeting = self.is_fleeting;
+        let create = |api: &'_ Api, request| {
+            let api = api.clone();
+            async move {
+                let (trace, (caller, request)) = (trace_of(&request), api.open_as(request).await?);
+                let mut new = api.new_run(&caller, trace, request).await?;
+                // Even for an end user, who may set no other time to live.
+                Arc::make_mut(&mut new.spec).thread_ttl = is_fleeting.then_some(LINGER);
+                admit(new).await.map(Response::new)
+            }
+        };
+        Ok(guest.call(create, self.request).await?)
+    }
+}
+
+pub(super) fn tether(guest: &Guest, run: RunId, cancels: bool) -> Tether {
+    if cancels { Tether::new(guest.api.clone(), guest.tenant().clone(), run) } else { Tether::default() }
+}
+
+async fn give(guest: &Guest, run: RunId, request: Seq, answer: Decision) -> Answer<()> {
+    let (run_id, request_id, answer) = (run.to_string(), request.to_string(), Some(event::answer(answer)));
+    Ok(guest.call(Api::answer_request, v1::AnswerRequestRequest { run_id, request_id, answer }).await.map(drop)?)
+}
+
+/// The input, and the value to resume with.
+fn command(fields: &mut Fields) -> Result<(Value, Option<Value>), Invalid> {
+    // A value that answers nothing is always refused.
+    fields.flag("strict_resume")?;
+    let (mut command, mut input) = (fields.inner("command")?, fields.value("input"));
+    let resume = Some(command.value("resume")).filter(|value| !value.is_null());
+    command.unsupported("goto", "only a graph's edges choose its next nodes")?;
+    if resume.is_some() {
+        command.unsupported("update", "a run that waits keeps its state; edit the call in your decision")?;
+        if input.as_object().is_some_and(|fields| fields.is_empty()) {
+            input = Value::Null;
+        }
+    } else if input.is_null() {
+        input = command.value("update");
+    }
+    if resume.is_some() && !input.is_null() {
+        return Err(Invalid::new("input", "cannot go with `command.resume`"));
+    }
+    command.finish().map(|()| (input, resume))
+}
+
+fn timing(fields: &mut Fields, request: &mut v1::CreateRunRequest) -> Result<(), Invalid> {
+    let strategy = fields.choice("multitask_strategy", &["enqueue", "reject", "interrupt", "rollback"])?;
+    let delay = fields.duration("after_seconds", 1.0)?.filter(|delay| !delay.is_zero());
+    request.start_time = delay.and_then(|delay| write::time(Timestamp::now().plus(delay)));
+    if strategy == "enqueue" {
+        return Ok(());
+    }
+    request.set_on_busy(BusyPolicy::from_str_name(&format!("BUSY_POLICY_{}", strategy.to_uppercase())).unwrap_or_default());
+    request.metadata.insert(run::STRATEGY.into(), strategy.into());
+    delay.map_or(Ok(()), |_| Err(Invalid::new("multitask_strategy", "must be enqueue for a run with `after_seconds`")))
+}
+
+/// A resumed run is the same run, so it may be told its options again but no others.
+fn check_unchanged(request: &v1::CreateRunRequest, run: &RunRecord) -> Result<(), Invalid> {
+    let (spec, context) = (&run.spec, read::object("context", request.context.clone())?);
+    let mut labels = request.metadata.iter().filter(|(key, _)| !key.starts_with(longrun_langgraph::metadata::OWN));
+    let changes = [
+        ("context", context.iter().any(|(key, value)| spec.context.get(key) != Some(value))),
+        ("metadata", labels.any(|(key, value)| run.metadata.get(key) != Some(value))),
+        ("config.recursion_limit", request.step_limit.is_some() && request.step_limit != spec.step_limit),
+        ("interrupt_before", !request.pause_before.is_empty() && request.pause_before != spec.breakpoints.before),
+        ("interrupt_after", !request.pause_after.is_empty() && request.pause_after != spec.breakpoints.after),
+        ("webhook", !request.webhook.is_empty() && Some(&request.webhook) != spec.webhook.as_ref()),
+        ("after_seconds", request.start_time.is_some()),
+    ];
+    let problem = "differs from that of the interrupted run, which goes on as it began";
+    changes.into_iter().find(|(_, differs)| *differs).map_or(Ok(()), |(field, _)| Err(Invalid::new(field, problem)))
+}
+
+fn nothing_waits() -> ControlError {
+    ControlError::conflict(Conflict::RequestNotOpen, "command.resume: no interrupt is open at this checkpoint")
+}
