@@ -8,6 +8,7 @@
 mod access;
 mod agents;
 mod archives;
+mod channels;
 mod convert;
 mod deliveries;
 mod error;
@@ -49,6 +50,7 @@ use tonic_health::{ServingStatus, server::HealthReporter};
 use self::{access::Authenticator, follow::Poller};
 pub use self::{
     access::{Door, OidcSettings, TENANT_HEADER, USER_HEADER},
+    channels::channel_routes,
     server::{probes, serve},
     tls::{Tls, TlsSettings},
 };
@@ -172,7 +174,8 @@ impl Api {
         }
         let guard = axum::middleware::from_fn_with_state((Arc::new(self.clone()), door), access::guard);
         let grpc = routes.into_axum_router().layer(guard.clone()).layer(tonic_web::GrpcWebLayer::new());
-        let plain = files::http::routes(self.clone()).merge(langgraph::routes(self.clone())).route_layer(guard);
+        let plain =
+            files::http::routes(self.clone()).merge(langgraph::routes(self.clone())).route_layer(guard);
         let router = grpc.merge(plain).merge(langgraph::open_routes());
         access::cors(&self.cors_origins).into_iter().fold(router, axum::Router::layer)
     }

@@ -1,6 +1,9 @@
 //! `RunService`.
 
-use futures::{StreamExt, TryStreamExt, stream::{self, BoxStream}};
+use futures::{
+    StreamExt, TryStreamExt,
+    stream::{self, BoxStream},
+};
 use longrun_control::{ControlError, NewRun, RetryOptions};
 use longrun_core::{
     access::Caller,
@@ -95,7 +98,9 @@ impl RunService for Api {
             }
         });
         let updates = stream::iter([Ok(accepted)]).chain(updates.map_ok(Update::for_grpc));
-        Ok(Response::new(updates.map_ok(|update| v1::CreateAndWatchRunResponse { update: Some(update) }).boxed()))
+        Ok(Response::new(
+            updates.map_ok(|update| v1::CreateAndWatchRunResponse { update: Some(update) }).boxed(),
+        ))
     }
 
     async fn get_run(

@@ -102,7 +102,8 @@ impl ThreadService for Api {
     ) -> Result<Response<v1::UpdateThreadResponse>, Status> {
         let (tenant, request) = self.open(request).await?;
         let thread = self.thread(&tenant, &request.thread_id).await?;
-        let labelled = self.control.store().label_thread(&tenant, thread.key, request.metadata).await.or_status()?;
+        let labelled =
+            self.control.store().label_thread(&tenant, thread.key, request.metadata).await.or_status()?;
         labelled.transpose().or_status()?;
         let thread = self.thread(&tenant, &request.thread_id).await?;
         Ok(Response::new(v1::UpdateThreadResponse { thread: Some(write::thread(&thread)) }))

@@ -359,6 +359,7 @@ CREATE TABLE outbox (
     key        bigint GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
     thread     bigint NOT NULL,
     attempts   bigint NOT NULL DEFAULT 0,
+    parts      bigint NOT NULL DEFAULT 0, -- those already sent, of one that goes as several messages
     created_at bigint NOT NULL,
     next_at    bigint, -- while it is pending. During an attempt, when that is taken for lost
     ended_at   bigint,

@@ -340,6 +340,7 @@ CREATE TABLE outbox (
     key        integer PRIMARY KEY AUTOINCREMENT,
     thread     integer NOT NULL,
     attempts   integer NOT NULL DEFAULT 0,
+    parts      integer NOT NULL DEFAULT 0,
     created_at integer NOT NULL,
     next_at    integer,
     ended_at   integer,

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use longrun_channels::ChannelSettings;
 use longrun_control::{Control, ControlError, Objects};
 use longrun_core::{invalid::Invalid, limits};
 use longrun_store::Due;
@@ -51,6 +52,7 @@ pub struct Caretaker {
     pub control: Control,
     pub objects: Objects,
     pub deliveries: DeliverySettings,
+    pub channels: ChannelSettings,
     pub retention: RetentionSettings,
 }
 
@@ -64,7 +66,7 @@ impl Caretaker {
             tokio::join!(
                 repeat("schedules", TICK, || fire(Due::ByTheClock)),
                 repeat("pending occurrences", TICK, || fire(Due::ItsTurn)),
-                deliveries::dispatch(control, &self.deliveries),
+                deliveries::dispatch(control, &self.deliveries, &self.channels),
                 repeat("expiry of threads", RETENTION_TICK, || {
                     gently(async { Ok(store.sweep_tenants().await? + store.expire_threads().await?) })
                 }),

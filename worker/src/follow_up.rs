@@ -78,8 +78,9 @@ impl FollowUp {
             ),
             None => Input::Messages(vec![Arc::new(Message::user(prompt))]),
         };
-        let RunSpec { mut context, overrides, timeout, webhook, queue, priority, concurrency, .. } =
-            (*record.spec).clone();
+        let RunSpec {
+            mut context, overrides, timeout, webhook, reply_to, queue, priority, concurrency, ..
+        } = (*record.spec).clone();
         context.shift_remove(CONTEXT_KEY);
         Ok(Definition {
             timing: Timing::new(Rule::At(due(arguments, self.control.store().now().await?)?)),
@@ -96,6 +97,7 @@ impl FollowUp {
                     overrides,
                     timeout,
                     webhook,
+                    reply_to,
                     queue,
                     priority,
                     concurrency,

@@ -85,11 +85,16 @@ impl Authenticator {
 fn token(headers: &HeaderMap) -> Result<&str, Status> {
     let Some(header) = headers.get(AUTHORIZATION) else {
         let missing = "this server needs a key or a token; give it as LONGRUN_TOKEN, `authorization: Bearer …` or `x-api-key`";
-        return headers.get("x-api-key").and_then(|key| key.to_str().ok()).ok_or_else(|| unauthenticated(missing));
+        return headers
+            .get("x-api-key")
+            .and_then(|key| key.to_str().ok())
+            .ok_or_else(|| unauthenticated(missing));
     };
     match header.to_str().ok().and_then(|text| text.trim().split_once(' ')) {
         Some((scheme, token)) if scheme.eq_ignore_ascii_case("bearer") => Ok(token),
-        _ => Err(unauthenticated("the `authorization` header must be `Bearer`, a space, and a key or a token")),
+        _ => {
+            Err(unauthenticated("the `authorization` header must be `Bearer`, a space, and a key or a token"))
+        }
     }
 }
 

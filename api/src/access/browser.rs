@@ -27,7 +27,11 @@ pub(crate) fn cors(origins: &[String]) -> Option<CorsLayer> {
                 "grpc-status-details-bin",
                 "content-disposition",
                 "content-range",
-                "etag", "location", "content-location", "x-pagination-next", "x-pagination-total",
+                "etag",
+                "location",
+                "content-location",
+                "x-pagination-next",
+                "x-pagination-total",
             ]
             .map(HeaderName::from_static),
         )

@@ -24,8 +24,15 @@ impl FromRequestParts<Api> for Guest {
     type Rejection = HttpError;
 
     async fn from_request_parts(head: &mut Parts, api: &Api) -> Result<Self, HttpError> {
-        let visit = head.extensions.get::<Arc<Visit>>().ok_or_else(|| unauthenticated("the call has passed no guard"))?;
-        Ok(Self { api: api.clone(), caller: visit.caller.clone(), headers: std::mem::take(&mut head.headers) })
+        let visit = head
+            .extensions
+            .get::<Arc<Visit>>()
+            .ok_or_else(|| unauthenticated("the call has passed no guard"))?;
+        Ok(Self {
+            api: api.clone(),
+            caller: visit.caller.clone(),
+            headers: std::mem::take(&mut head.headers),
+        })
     }
 }
 
@@ -39,12 +46,17 @@ impl Guest {
     }
 
     /// Each call has its own entry in the audit.
-    pub async fn call<'a, T, R, F>(&'a self, method: impl FnOnce(&'a Api, Request<T>) -> F, message: T) -> Result<R, Status>
+    pub async fn call<'a, T, R, F>(
+        &'a self,
+        method: impl FnOnce(&'a Api, Request<T>) -> F,
+        message: T,
+    ) -> Result<R, Status>
     where
         F: Future<Output = Result<Response<R>, Status>>,
     {
         let visit = Arc::new(Visit { caller: self.caller.clone(), entry: OnceLock::new() });
-        let mut request = Request::from_parts(MetadataMap::from_headers(self.headers.clone()), <_>::default(), message);
+        let mut request =
+            Request::from_parts(MetadataMap::from_headers(self.headers.clone()), <_>::default(), message);
         request.extensions_mut().insert(Arc::clone(&visit));
         let answer = method(&self.api, request).await;
         let code = answer.as_ref().map_or_else(Status::code, |_| Code::Ok);
@@ -55,6 +67,10 @@ impl Guest {
 
     /// Applies the rule of a call that only reads, and returns its message as the rule leaves it.
     pub async fn may<T: Guarded>(&self, message: T) -> Result<T, Status> {
-        self.call(|api, request| async move { api.open(request).await.map(|(_, it)| Response::new(it)) }, message).await
+        self.call(
+            |api, request| async move { api.open(request).await.map(|(_, it)| Response::new(it)) },
+            message,
+        )
+        .await
     }
 }

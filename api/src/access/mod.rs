@@ -86,7 +86,8 @@ pub(crate) async fn guard(
     head.extensions.insert(Arc::clone(&visit));
     let response = next.run(Request::from_parts(head, body)).await;
     // A call that fails has its status in the headers.
-    let code = response.headers().get("grpc-status").map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()));
+    let code =
+        response.headers().get("grpc-status").map_or(Code::Ok, |code| Code::from_bytes(code.as_bytes()));
     api.conclude(&visit, code, response.extensions().get().cloned()).await;
     response
 }
@@ -96,7 +97,9 @@ impl Api {
     async fn conclude(&self, visit: &Visit, code: Code, particulars: Option<Particulars>) {
         let Some(entry) = visit.entry.get() else { return };
         let Particulars { target, detail } = particulars.unwrap_or_default();
-        if let Err(error) = Box::pin(self.control.store().record_outcome(*entry, &name_of(code), [&target, &detail])).await {
+        if let Err(error) =
+            Box::pin(self.control.store().record_outcome(*entry, &name_of(code), [&target, &detail])).await
+        {
             tracing::warn!(%error, "an entry of the audit is left without its outcome");
         }
     }

@@ -74,7 +74,9 @@ impl Tether {
 
 impl Drop for Tether {
     fn drop(&mut self) {
-        let Some((api, tenant, run)) = self.0.take().filter(|(api, ..)| !api.draining.is_cancelled()) else { return };
+        let Some((api, tenant, run)) = self.0.take().filter(|(api, ..)| !api.draining.is_cancelled()) else {
+            return;
+        };
         let Ok(runtime) = tokio::runtime::Handle::try_current() else { return };
         let control = api.control.clone();
         let cancel = async move {

@@ -57,12 +57,7 @@ struct Family {
 }
 
 impl Api {
-    pub(crate) async fn watch(
-        &self,
-        tenant: TenantId,
-        id: RunId,
-        cursor: &str,
-    ) -> Result<Watched, Status> {
+    pub(crate) async fn watch(&self, tenant: TenantId, id: RunId, cursor: &str) -> Result<Watched, Status> {
         let place = match cursor.split_once('-') {
             None if cursor.is_empty() => Ok(Place::default()),
             Some((mark, place)) if mark.parse() == Ok(run_mark(id)) => Place::parse(place),
@@ -79,7 +74,11 @@ impl Api {
         Ok(cursor(id, &self.place_now(tenant, id).await.or_status()?))
     }
 
-    fn place_now<'a>(&'a self, tenant: &'a TenantId, id: RunId) -> BoxFuture<'a, Result<String, ControlError>> {
+    fn place_now<'a>(
+        &'a self,
+        tenant: &'a TenantId,
+        id: RunId,
+    ) -> BoxFuture<'a, Result<String, ControlError>> {
         Box::pin(async move {
             let seq = self.control.run(tenant, id).await?.progress.seq;
             let mut place = seq.to_string();

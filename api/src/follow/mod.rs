@@ -8,4 +8,10 @@ mod update;
 mod wait;
 mod watch;
 
-pub(crate) use self::{creator::{Admitted, Tether}, family::{Watched, start}, poller::Poller, update::{Update, Updates}, wait::Until};
+pub(crate) use self::{
+    creator::{Admitted, Tether},
+    family::{Watched, start},
+    poller::Poller,
+    update::{Update, Updates},
+    wait::Until,
+};

@@ -18,7 +18,11 @@ pub(crate) enum Update {
     Waiting(Box<v1::Run>),
     Ended(Box<v1::Run>),
     /// `request` is the one that waits for the child.
-    Child { run: RunId, request: Seq, update: Box<Update> },
+    Child {
+        run: RunId,
+        request: Seq,
+        update: Box<Update>,
+    },
 }
 
 impl Update {

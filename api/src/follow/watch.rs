@@ -14,7 +14,10 @@ use longrun_telemetry::metrics::{self, Counted};
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::{Update, news::{Feed, News}};
+use super::{
+    Update,
+    news::{Feed, News},
+};
 use crate::error::OrStatus;
 
 /// Messages from the bus that are merged before anything is sent.

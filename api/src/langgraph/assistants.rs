@@ -31,7 +31,11 @@ fn definition(agent: &v1::Agent) -> Result<Definition, Status> {
 }
 
 async fn agent(guest: &Guest, name: &str) -> Result<v1::Agent, Status> {
-    Ok(guest.call(Api::get_agent, v1::GetAgentRequest { agent: name.into() }).await?.agent.unwrap_or_default())
+    Ok(guest
+        .call(Api::get_agent, v1::GetAgentRequest { agent: name.into() })
+        .await?
+        .agent
+        .unwrap_or_default())
 }
 
 /// The definition that an assistant's runs execute.
@@ -68,19 +72,30 @@ fn describe(agent: &v1::Agent) -> Result<Value, Status> {
 
 /// Lays what is given over a definition, and applies that.
 async fn apply(guest: &Guest, mut definition: Definition, mut fields: Fields) -> Answer {
-    if let Some(graph) = fields.take::<String>("graph_id")?.filter(|graph| graph != definition.name.as_str()) {
+    if let Some(graph) = fields.take::<String>("graph_id")?.filter(|graph| graph != definition.name.as_str())
+    {
         if definition.variant_of.is_none() {
-            return Err(Invalid::new("graph_id", "cannot change for an agent of its own; apply its file").into());
+            return Err(
+                Invalid::new("graph_id", "cannot change for an agent of its own; apply its file").into()
+            );
         }
         if self::definition(&agent(guest, &graph).await?)?.variant_of.is_some() {
-            return Err(Invalid::new("graph_id", format!("{} is an assistant; name its graph", quote(&graph))).into());
+            return Err(Invalid::new(
+                "graph_id",
+                format!("{} is an assistant; name its graph", quote(&graph)),
+            )
+            .into());
         }
         definition.variant_of = Some(graph);
     }
     if fields.has("config") || fields.has("context") {
         let Config { context, step_limit, labels, .. } = Config::read(&mut fields)?;
         if step_limit.is_some() {
-            return Err(Invalid::new("config.recursion_limit", "is not supported here; give it to each run, or set the agent's `max_steps`").into());
+            return Err(Invalid::new(
+                "config.recursion_limit",
+                "is not supported here; give it to each run, or set the agent's `max_steps`",
+            )
+            .into());
         }
         definition.context = context;
         definition.metadata.shift_remove(LABELS);
@@ -90,7 +105,9 @@ async fn apply(guest: &Guest, mut definition: Definition, mut fields: Fields) ->
     definition.metadata.extend(fields.take::<String>("name")?.map(|name| (NAME.to_owned(), name.into())));
     definition.description = fields.take("description")?.unwrap_or(definition.description);
     fields.finish()?;
-    let applied = guest.call(Api::apply_agent, v1::ApplyAgentRequest { definition_json: json!(definition).to_string() }).await?;
+    let applied = guest
+        .call(Api::apply_agent, v1::ApplyAgentRequest { definition_json: json!(definition).to_string() })
+        .await?;
     Ok(Json(describe(&applied.agent.unwrap_or_default())?))
 }
 
@@ -100,7 +117,10 @@ pub(super) async fn create(guest: Guest, mut fields: Fields) -> Answer {
     let is_lenient = fields.choice("if_exists", &["raise", "do_nothing"])? == "do_nothing";
     match found(agent(&guest, &id).await)? {
         Some(present) if is_lenient => Ok(Json(describe(&present)?)),
-        Some(_) => Err(ControlError::conflict(Conflict::AgentExists, format!("the assistant `{id}` exists already")).into()),
+        Some(_) => {
+            Err(ControlError::conflict(Conflict::AgentExists, format!("the assistant `{id}` exists already"))
+                .into())
+        }
         None if !fields.has("graph_id") => Err(fields.refuse("graph_id", "is required").into()),
         None => apply(&guest, Definition { variant_of: Some(id), ..Definition::new(name) }, fields).await,
     }
@@ -141,10 +161,12 @@ pub(super) async fn count(guest: Guest, fields: Fields) -> Answer {
 }
 
 async fn matching(guest: &Guest, mut fields: Fields) -> Answer<Vec<Value>> {
-    let (wanted, graph, name) = (fields.object("metadata")?, fields.text("graph_id")?, fields.text("name")?.to_lowercase());
+    let (wanted, graph, name) =
+        (fields.object("metadata")?, fields.text("graph_id")?, fields.text("name")?.to_lowercase());
     fields.finish()?;
     let page = |page_token| async move {
-        let page = guest.call(Api::list_agents, v1::ListAgentsRequest { page_size: PAGE, page_token }).await?;
+        let page =
+            guest.call(Api::list_agents, v1::ListAgentsRequest { page_size: PAGE, page_token }).await?;
         Ok((page.agents.iter().map(describe).collect::<Result<Vec<_>, _>>()?, page.next_page_token))
     };
     let mut all = scan(usize::MAX, page).await?;
@@ -190,7 +212,9 @@ pub(super) async fn subgraphs(guest: Guest, names: Names, mut fields: Fields) ->
     fields.finish()?;
     let (mut unread, mut all) = (Vec::from_iter(inner_graphs(&agent)), JsonObject::new());
     while let Some((name, inner)) = unread.pop() {
-        unread.extend(inner_graphs(&inner).filter(|_| recurses).map(|(deeper, it)| (format!("{name}|{deeper}"), it)));
+        unread.extend(
+            inner_graphs(&inner).filter(|_| recurses).map(|(deeper, it)| (format!("{name}|{deeper}"), it)),
+        );
         all.insert(name, graph::schemas(&inner));
     }
     Ok(Json(all.into()))
@@ -200,6 +224,9 @@ pub(super) async fn subgraphs(guest: Guest, names: Names, mut fields: Fields) ->
 fn inner_graphs(agent: &Definition) -> impl Iterator<Item = (String, Definition)> {
     agent.graph.iter().flat_map(|graph| &graph.nodes).filter_map(|(name, node)| {
         let graph = Some(*node.graph.clone()?);
-        Some((name.clone(), Definition { graph, state: node.state.clone(), ..Definition::new(agent.name.clone()) }))
+        Some((
+            name.clone(),
+            Definition { graph, state: node.state.clone(), ..Definition::new(agent.name.clone()) },
+        ))
     })
 }

@@ -11,8 +11,11 @@ use super::{Answer, Fields, Guest, Names, Refusal, runs, start::Start, state, th
 use crate::{Api, convert::write};
 
 pub(super) async fn command(guest: Guest, names: Names, mut fields: Fields) -> Answer {
-    let (id, method, params) = (fields.value("id"), fields.required::<String>("method")?, fields.inner("params")?);
-    let refuse = |error, message: &str| Ok(Json(json!({ "type": "error", "id": id, "error": error, "message": message })));
+    let (id, method, params) =
+        (fields.value("id"), fields.required::<String>("method")?, fields.inner("params")?);
+    let refuse = |error, message: &str| {
+        Ok(Json(json!({ "type": "error", "id": id, "error": error, "message": message })))
+    };
     let (guest, thread) = (&guest, names.thread.as_str());
     let result = match method.as_str() {
         "run.start" => start(guest, thread, params).await,
@@ -22,7 +25,10 @@ pub(super) async fn command(guest: Guest, names: Names, mut fields: Fields) -> A
         "state.listCheckpoints" => checkpoints(guest, thread, params).await,
         "state.fork" => fork(guest, thread, params).await,
         _ if method == "agent.getTree" || method.starts_with("subscription.") => {
-            return refuse("not_supported", &format!("{} is not supported; subscribe at /stream/events", quote(&method)));
+            return refuse(
+                "not_supported",
+                &format!("{} is not supported; subscribe at /stream/events", quote(&method)),
+            );
         }
         _ => return refuse("unknown_command", &format!("{} is no command", quote(&method))),
     };
@@ -31,8 +37,12 @@ pub(super) async fn command(guest: Guest, names: Names, mut fields: Fields) -> A
         Err(Refusal(status)) => status,
     };
     match status.code() {
-        Code::FailedPrecondition if method == "input.respond" => refuse("no_such_interrupt", status.message()),
-        Code::InvalidArgument | Code::FailedPrecondition | Code::NotFound | Code::AlreadyExists => refuse("invalid_argument", status.message()),
+        Code::FailedPrecondition if method == "input.respond" => {
+            refuse("no_such_interrupt", status.message())
+        }
+        Code::InvalidArgument | Code::FailedPrecondition | Code::NotFound | Code::AlreadyExists => {
+            refuse("invalid_argument", status.message())
+        }
         Code::PermissionDenied => refuse("permission_denied", status.message()),
         // The client's own retries are for these.
         _ => Err(status.into()),
@@ -54,7 +64,9 @@ async fn respond(guest: &Guest, thread: &str, mut params: Fields) -> Answer<Valu
         Ok::<_, Invalid>(())
     };
     match params.take::<Vec<Value>>("responses")? {
-        Some(entries) => entries.into_iter().try_for_each(|entry| read(&mut Fields::of("params.responses", entry)?))?,
+        Some(entries) => {
+            entries.into_iter().try_for_each(|entry| read(&mut Fields::of("params.responses", entry)?))?
+        }
         None => read(&mut params)?,
     }
     let command = json!({ "resume": resume, "update": params.value("update"), "goto": params.value("goto") });
@@ -64,11 +76,24 @@ async fn respond(guest: &Guest, thread: &str, mut params: Fields) -> Answer<Valu
 
 async fn inject(guest: &Guest, thread: &str, mut params: Fields) -> Answer<Value> {
     params.unsupported("namespace", "only the agent itself takes messages")?;
-    let message = input::messages("params.message", &params.value("message"))?.pop().map(|(_, it)| write::owned_message(it));
+    let message = input::messages("params.message", &params.value("message"))?
+        .pop()
+        .map(|(_, it)| write::owned_message(it));
     params.finish()?;
     match threads::record(guest, thread).await?.head {
-        Some(run) => drop(guest.call(Api::steer_run, v1::SteerRunRequest { run_id: run.to_string(), message, follow_up: false }).await?),
-        None => drop(guest.call(Api::inject_context, v1::InjectContextRequest { thread_id: thread.into(), message }).await?),
+        Some(run) => drop(
+            guest
+                .call(
+                    Api::steer_run,
+                    v1::SteerRunRequest { run_id: run.to_string(), message, follow_up: false },
+                )
+                .await?,
+        ),
+        None => drop(
+            guest
+                .call(Api::inject_context, v1::InjectContextRequest { thread_id: thread.into(), message })
+                .await?,
+        ),
     }
     Ok(json!({}))
 }
@@ -79,19 +104,22 @@ async fn get_state(guest: &Guest, thread: &str, mut params: Fields) -> Answer<Va
     params.finish()?;
     let view = state::log(guest, &threads::record(guest, thread).await?).await?.view();
     let mut values = view.values();
-    values.as_object_mut().into_iter().for_each(|values| values.retain(|key, _| keys.is_empty() || keys.contains(key)));
+    values
+        .as_object_mut()
+        .into_iter()
+        .for_each(|values| values.retain(|key, _| keys.is_empty() || keys.contains(key)));
     Ok(json!({ "values": values, "checkpoint": { "id": history::id(view.checkpoint()) } }))
 }
 
 async fn checkpoints(guest: &Guest, thread: &str, mut params: Fields) -> Answer<Value> {
     params.unsupported("namespace", "a subgraph has no checkpoints of its own")?;
-    let (limit, before) = (params.count("limit")?.unwrap_or(10), history::position("params.before", &params.value("before"))?);
+    let (limit, before) =
+        (params.count("limit")?.unwrap_or(10), history::position("params.before", &params.value("before"))?);
     params.finish()?;
     let log = state::log(guest, &threads::record(guest, thread).await?).await?;
-    let marks = log.checkpoints().into_iter().rev().filter(|mark| before.is_none_or(|before| mark.seq < before));
-    let summary = |mark: history::Mark| {
-        json!({ "id": history::id(mark.seq), "timestamp": mark.at.rfc3339(), "step": mark.seq, "metadata": history::metadata(&log.thread, mark) })
-    };
+    let marks =
+        log.checkpoints().into_iter().rev().filter(|mark| before.is_none_or(|before| mark.seq < before));
+    let summary = |mark: history::Mark| json!({ "id": history::id(mark.seq), "timestamp": mark.at.rfc3339(), "step": mark.seq, "metadata": history::metadata(&log.thread, mark) });
     Ok(json!({ "checkpoints": Vec::from_iter(marks.take(limit as usize).map(summary)) }))
 }
 

@@ -21,7 +21,8 @@ use crate::{
 };
 
 fn describe(schedule: Option<v1::Schedule>) -> Answer<Value> {
-    let v1::Schedule { name, timing, run, paused, next_time, create_time, update_time, .. } = schedule.unwrap_or_default();
+    let v1::Schedule { name, timing, run, paused, next_time, create_time, update_time, .. } =
+        schedule.unwrap_or_default();
     let (timing, run) = (timing.unwrap_or_default(), read::new_run(run.unwrap_or_default())?);
     let mut payload = run::arguments(&run.spec);
     payload["assistant_id"] = run.agent.to_string().into();
@@ -52,7 +53,9 @@ async fn change(guest: &Guest, schedule: &mut v1::Schedule, mut fields: Fields) 
     if let Some(end) = fields.take::<String>("end_time")? {
         // Python leaves out the offset of a time that has no zone.
         let end = end.parse::<jiff::Timestamp>().or_else(|_| format!("{end}Z").parse());
-        timing.end_time = write::time(Timestamp(end.map_err(|_| fields.refuse("end_time", "is no time"))?.as_millisecond()));
+        timing.end_time = write::time(Timestamp(
+            end.map_err(|_| fields.refuse("end_time", "is no time"))?.as_millisecond(),
+        ));
     }
     if options::apply(&mut fields, run)?.is_some() {
         return Err(Invalid::new("config.configurable.checkpoint_id", "does not apply to a cron").into());
@@ -83,10 +86,26 @@ pub(super) async fn create(guest: Guest, names: Names, mut fields: Fields) -> An
         threads::record(&guest, &names.thread).await?;
     }
     let thread_ttl = names.thread.is_empty().then(|| LINGER.into());
-    let run = v1::CreateRunRequest { agent: fields.required("assistant_id")?, thread_id: names.thread, thread_ttl, ..<_>::default() };
-    let mut schedule = v1::Schedule { name: RunId::generate().to_string(), run: Some(run), overlap: overlap.into(), ..<_>::default() };
+    let run = v1::CreateRunRequest {
+        agent: fields.required("assistant_id")?,
+        thread_id: names.thread,
+        thread_ttl,
+        ..<_>::default()
+    };
+    let mut schedule = v1::Schedule {
+        name: RunId::generate().to_string(),
+        run: Some(run),
+        overlap: overlap.into(),
+        ..<_>::default()
+    };
     change(&guest, &mut schedule, fields).await?;
-    describe(guest.call(Api::create_schedule, v1::CreateScheduleRequest { schedule: Some(schedule) }).await?.schedule).map(Json)
+    describe(
+        guest
+            .call(Api::create_schedule, v1::CreateScheduleRequest { schedule: Some(schedule) })
+            .await?
+            .schedule,
+    )
+    .map(Json)
 }
 
 pub(super) async fn get(guest: Guest, Names { name, .. }: Names, fields: Fields) -> Answer {
@@ -95,16 +114,23 @@ pub(super) async fn get(guest: Guest, Names { name, .. }: Names, fields: Fields)
 }
 
 pub(super) async fn update(guest: Guest, Names { name, .. }: Names, Body(body): Body) -> Answer {
-    let mut schedule = guest.call(Api::get_schedule, v1::GetScheduleRequest { name: name.clone() }).await?.schedule.unwrap_or_default();
+    let mut schedule = guest
+        .call(Api::get_schedule, v1::GetScheduleRequest { name: name.clone() })
+        .await?
+        .schedule
+        .unwrap_or_default();
     if body.get("end_time").is_some_and(Value::is_null) {
         schedule.timing.get_or_insert_default().end_time = None;
     }
     change(&guest, &mut schedule, Fields::of("", body)?).await?;
-    let (pauses, request) = (schedule.paused, v1::UpdateScheduleRequest { schedule: Some(schedule), allow_missing: false });
+    let (pauses, request) =
+        (schedule.paused, v1::UpdateScheduleRequest { schedule: Some(schedule), allow_missing: false });
     let updated = guest.call(Api::update_schedule, request).await?.schedule;
     describe(match updated.as_ref().is_some_and(|it| it.paused) {
         false if pauses => guest.call(Api::pause_schedule, v1::PauseScheduleRequest { name }).await?.schedule,
-        true if !pauses => guest.call(Api::resume_schedule, v1::ResumeScheduleRequest { name }).await?.schedule,
+        true if !pauses => {
+            guest.call(Api::resume_schedule, v1::ResumeScheduleRequest { name }).await?.schedule
+        }
         _ => updated,
     })
     .map(Json)
@@ -118,7 +144,10 @@ pub(super) async fn delete(guest: Guest, Names { name, .. }: Names, fields: Fiel
 
 pub(super) async fn search(guest: Guest, mut fields: Fields) -> Answer<Response> {
     let listing = Listing::read(&mut fields)?;
-    let sort = sorter(&mut fields, &["created_at", "updated_at", "cron_id", "assistant_id", "thread_id", "next_run_date", "end_time"])?;
+    let sort = sorter(
+        &mut fields,
+        &["created_at", "updated_at", "cron_id", "assistant_id", "thread_id", "next_run_date", "end_time"],
+    )?;
     let mut crons = matching(&guest, fields).await?;
     sort(&mut crons);
     listing.page(crons)
@@ -133,9 +162,15 @@ async fn matching(guest: &Guest, mut fields: Fields) -> Answer<Vec<Value>> {
     let (enabled, wanted) = (fields.flag("enabled")?, fields.object("metadata")?);
     fields.finish()?;
     let page = |page_token| async move {
-        let request = v1::ListSchedulesRequest { page_size: PAGE, page_token, thread_id: thread.clone(), user: String::new() };
+        let request = v1::ListSchedulesRequest {
+            page_size: PAGE,
+            page_token,
+            thread_id: thread.clone(),
+            user: String::new(),
+        };
         let page = guest.call(Api::list_schedules, request).await?;
-        let is_cron = |it: &v1::Schedule| matches!(it.timing, Some(v1::Timing { rule: Some(Rule::Cron(_)), .. }));
+        let is_cron =
+            |it: &v1::Schedule| matches!(it.timing, Some(v1::Timing { rule: Some(Rule::Cron(_)), .. }));
         let crons = page.schedules.into_iter().filter(is_cron).map(|it| describe(Some(it)));
         Ok((crons.collect::<Answer<Vec<_>>>()?, page.next_page_token))
     };

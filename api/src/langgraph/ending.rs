@@ -29,7 +29,9 @@ pub(super) async fn join(guest: Guest, names: Names, mut fields: Fields) -> Answ
 /// Joining needs only a viewer, and cancelling more.
 pub(super) async fn tether_of_joiner(guest: &Guest, run: &RunRecord, cancels: bool) -> Answer<Tether> {
     if cancels {
-        guest.may(longrun_proto::v1::CancelRunRequest { run_id: run.id.to_string(), rollback: false }).await?;
+        guest
+            .may(longrun_proto::v1::CancelRunRequest { run_id: run.id.to_string(), rollback: false })
+            .await?;
     }
     Ok(tether(guest, run.id, cancels))
 }
@@ -49,13 +51,16 @@ async fn values(guest: &Guest, run: &RunRecord) -> Answer<Value> {
         guest.api.wait(tenant, run.id, Until::EndedOrAsking).await?;
         let run = control.run(tenant, run.id).await?;
         let open = match (run.progress.status, &run.outcome) {
-            (Status::Failed | Status::TimedOut, Some(outcome)) => return Ok(json!({ "__error__": run::error(&outcome.stop) })),
+            (Status::Failed | Status::TimedOut, Some(outcome)) => {
+                return Ok(json!({ "__error__": run::error(&outcome.stop) }));
+            }
             (status, _) if status.is_terminal() => Vec::new(),
             _ => Interrupt::all(control.store().requests_of(tenant, run.id).await?),
         };
         // Or else someone has answered meanwhile.
         if run.progress.status.is_terminal() || !open.is_empty() {
-            let mut values = View::of(&control.store().entries(run.thread, Seq(0), run.progress.seq).await?).values();
+            let mut values =
+                View::of(&control.store().entries(run.thread, Seq(0), run.progress.seq).await?).values();
             if open.iter().any(Interrupt::is_shown) {
                 values["__interrupt__"] = Interrupt::list(&open);
             }

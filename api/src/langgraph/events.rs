@@ -42,7 +42,8 @@ fn topic(guest: &Guest, thread: &str) -> RunId {
 }
 
 pub(super) async fn events(guest: Guest, names: Names, Body(body): Body) -> Answer<Response> {
-    let filter: Filter = serde_json::from_value(body).map_err(|error| Invalid::new("body", error.to_string()))?;
+    let filter: Filter =
+        serde_json::from_value(body).map_err(|error| Invalid::new("body", error.to_string()))?;
     filter.check()?;
     let mut news = guest.api.control.bus().subscribe(topic(&guest, &names.thread)).await;
     let thread = found(threads::record(&guest, &names.thread).await)?;

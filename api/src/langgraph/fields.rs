@@ -36,7 +36,10 @@ impl<S: Send + Sync> FromRequestParts<S> for Names {
 
     async fn from_request_parts(head: &mut Parts, state: &S) -> Result<Self, Refusal> {
         let names = Option::<Path<Self>>::from_request_parts(head, state).await;
-        Ok(names.map_err(|refusal| Invalid::new("path", refusal.body_text()))?.map(|it| it.0).unwrap_or_default())
+        Ok(names
+            .map_err(|refusal| Invalid::new("path", refusal.body_text()))?
+            .map(|it| it.0)
+            .unwrap_or_default())
     }
 }
 
@@ -46,9 +49,15 @@ impl<S: Send + Sync> FromRequest<S> for Body {
     async fn from_request(request: Request, _: &S) -> Result<Self, Refusal> {
         let refuse = |problem: String| Invalid::new("body", problem);
         let bytes = axum::body::to_bytes(request.into_body(), limits::REQUEST_BYTES).await;
-        let bytes = bytes.map_err(|_| refuse(format!("broke off, or is over {} bytes", limits::REQUEST_BYTES)))?;
-        let text = str::from_utf8(&bytes).map_err(|_| refuse("is not UTF-8".into()))?.trim_start_matches('\u{feff}');
-        Ok(Self(if text.trim().is_empty() { Value::Null } else { limits::parse_exactly(text).map_err(refuse)? }))
+        let bytes =
+            bytes.map_err(|_| refuse(format!("broke off, or is over {} bytes", limits::REQUEST_BYTES)))?;
+        let text =
+            str::from_utf8(&bytes).map_err(|_| refuse("is not UTF-8".into()))?.trim_start_matches('\u{feff}');
+        Ok(Self(if text.trim().is_empty() {
+            Value::Null
+        } else {
+            limits::parse_exactly(text).map_err(refuse)?
+        }))
     }
 }
 
@@ -58,7 +67,8 @@ impl<S: Send + Sync> FromRequest<S> for Fields {
     async fn from_request(request: Request, state: &S) -> Result<Self, Refusal> {
         let query = request.uri().query().unwrap_or_default().to_owned();
         let mut fields = Self::of("", Body::from_request(request, state).await?.0)?;
-        for (key, text) in url::form_urlencoded::parse(query.as_bytes()).filter(|(_, text)| !text.is_empty()) {
+        for (key, text) in url::form_urlencoded::parse(query.as_bytes()).filter(|(_, text)| !text.is_empty())
+        {
             match fields.values.entry(key).or_insert(Value::Null) {
                 absent @ Value::Null => *absent = text.into(),
                 Value::Array(list) => list.push(text.into()),
@@ -132,12 +142,14 @@ impl Fields {
     }
 
     pub fn count(&mut self, key: &str) -> Result<Option<u32>, Invalid> {
-        serde_json::from_value(self.unquoted(key)).map_err(|_| self.refuse(key, "must be a whole number, and not negative"))
+        serde_json::from_value(self.unquoted(key))
+            .map_err(|_| self.refuse(key, "must be a whole number, and not negative"))
     }
 
     /// A number of some unit.
     pub fn duration(&mut self, key: &str, seconds: f64) -> Result<Option<Duration>, Invalid> {
-        let duration = self.take::<f64>(key)?.map(|number| Duration::try_from_secs_f64(number * seconds)).transpose();
+        let duration =
+            self.take::<f64>(key)?.map(|number| Duration::try_from_secs_f64(number * seconds)).transpose();
         duration.map_err(|_| self.refuse(key, "is negative, or too large"))
     }
 
@@ -145,7 +157,10 @@ impl Fields {
     pub fn list(&mut self, key: &str) -> Result<Vec<String>, Invalid> {
         match self.value(key) {
             Value::Null => Ok(Vec::new()),
-            Value::String(text) => Ok(serde_json::from_str(&text).unwrap_or_else(|_| text.split(',').map(str::to_owned).collect())),
+            Value::String(text) => {
+                Ok(serde_json::from_str(&text)
+                    .unwrap_or_else(|_| text.split(',').map(str::to_owned).collect()))
+            }
             list => serde_json::from_value(list).map_err(|_| self.refuse(key, "must be a list of strings")),
         }
     }
@@ -185,5 +200,9 @@ fn snake_case(key: String) -> String {
     if !key.contains(|letter: char| letter.is_ascii_uppercase()) {
         return key;
     }
-    key.chars().flat_map(|letter| letter.is_ascii_uppercase().then_some('_').into_iter().chain([letter.to_ascii_lowercase()])).collect()
+    key.chars()
+        .flat_map(|letter| {
+            letter.is_ascii_uppercase().then_some('_').into_iter().chain([letter.to_ascii_lowercase()])
+        })
+        .collect()
 }

@@ -25,7 +25,11 @@ impl Listing {
         if !(1..=PAGE).contains(&limit) {
             return Err(fields.refuse("limit", format!("must be 1 to {PAGE}")));
         }
-        Ok(Self { limit: limit as usize, offset: fields.count("offset")?.unwrap_or(0) as usize, select: fields.list("select")? })
+        Ok(Self {
+            limit: limit as usize,
+            offset: fields.count("offset")?.unwrap_or(0) as usize,
+            select: fields.list("select")?,
+        })
     }
 
     /// How many tell whether there is a next page.
@@ -56,10 +60,13 @@ pub(super) fn select(item: Value, names: &[String]) -> Result<Value, Invalid> {
     }
     let mut selected = Value::Object(<_>::default());
     for name in names {
-        let (outer, inner) = name.split_once('.').map_or((name.as_str(), None), |(outer, inner)| (outer, Some(inner)));
+        let (outer, inner) =
+            name.split_once('.').map_or((name.as_str(), None), |(outer, inner)| (outer, Some(inner)));
         match (item.get(outer), inner) {
             (Some(whole), None) => selected[outer] = whole.clone(),
-            (Some(Value::Object(fields)), Some(inner)) => selected[outer][inner] = fields.get(inner).cloned().into(),
+            (Some(Value::Object(fields)), Some(inner)) => {
+                selected[outer][inner] = fields.get(inner).cloned().into()
+            }
             _ => return Err(Invalid::new("select", format!("{} is no field here", quote(name)))),
         }
     }
@@ -67,7 +74,10 @@ pub(super) fn select(item: Value, names: &[String]) -> Result<Value, Invalid> {
 }
 
 /// Reads `sort_by` and `sort_order`, and returns what applies them. By default it is the first key, descending.
-pub(super) fn sorter(fields: &mut Fields, keys: &[&'static str]) -> Result<impl Fn(&mut Vec<Value>) + use<>, Invalid> {
+pub(super) fn sorter(
+    fields: &mut Fields,
+    keys: &[&'static str],
+) -> Result<impl Fn(&mut Vec<Value>) + use<>, Invalid> {
     let (key, order) = (fields.choice("sort_by", keys)?, fields.choice("sort_order", &["desc", "asc"])?);
     Ok(move |items: &mut Vec<Value>| {
         // A time may have a fraction or none, and must sort the same either way.
@@ -91,7 +101,11 @@ where
             return Ok(items);
         }
         if items.len() >= SCANNED {
-            return Err(Invalid::new("offset", format!("these routes read at most {SCANNED} items; page through gRPC")).into());
+            return Err(Invalid::new(
+                "offset",
+                format!("these routes read at most {SCANNED} items; page through gRPC"),
+            )
+            .into());
         }
         token = next;
     }

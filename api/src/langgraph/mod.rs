@@ -56,7 +56,10 @@ pub(crate) fn routes(api: Api) -> Router {
         .route("/assistants", post(assistants::create))
         .route("/assistants/search", post(assistants::search))
         .route("/assistants/count", post(assistants::count))
-        .route("/assistants/{name}", get(assistants::get).patch(assistants::update).delete(assistants::delete))
+        .route(
+            "/assistants/{name}",
+            get(assistants::get).patch(assistants::update).delete(assistants::delete),
+        )
         .route("/assistants/{name}/versions", post(assistants::versions))
         .route("/assistants/{name}/latest", post(assistants::set_latest))
         .route("/assistants/{name}/graph", get(assistants::graph))
@@ -92,7 +95,9 @@ pub(crate) fn routes(api: Api) -> Router {
 /// Front ends ask these before they have a key.
 pub(crate) fn open_routes() -> Router {
     let info = json!({ "version": env!("CARGO_PKG_VERSION"), "flags": { "assistants": true, "crons": true }, "host": { "kind": "self-hosted" } });
-    Router::new().route("/ok", get(async || Json(json!({ "ok": true })))).route("/info", get(async || Json(info)))
+    Router::new()
+        .route("/ok", get(async || Json(json!({ "ok": true }))))
+        .route("/info", get(async || Json(info)))
 }
 
 impl IntoResponse for Refusal {
@@ -100,7 +105,9 @@ impl IntoResponse for Refusal {
         let code = self.0.code();
         let mut response = HttpError::from(self.0).into_response();
         match code {
-            Code::InvalidArgument | Code::OutOfRange => *response.status_mut() = StatusCode::UNPROCESSABLE_ENTITY,
+            Code::InvalidArgument | Code::OutOfRange => {
+                *response.status_mut() = StatusCode::UNPROCESSABLE_ENTITY
+            }
             Code::FailedPrecondition => *response.status_mut() = StatusCode::CONFLICT,
             _ => {}
         }

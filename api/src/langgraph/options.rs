@@ -33,11 +33,18 @@ impl Config {
     pub fn read(fields: &mut Fields) -> Result<Self, Invalid> {
         let mut config = fields.inner("config")?;
         let mut context = config.object("configurable")?;
-        let place = ["thread_id", "checkpoint_ns", "checkpoint_id"].into_iter().filter_map(|key| context.shift_remove_entry(key));
+        let place = ["thread_id", "checkpoint_ns", "checkpoint_id"]
+            .into_iter()
+            .filter_map(|key| context.shift_remove_entry(key));
         let checkpoint = history::position("config.configurable", &place.collect())?;
         context.extend(fields.object("context")?);
         let mut labels = config.object("metadata")?;
-        labels.extend(["tags", "run_name"].map(|key| (key.to_owned(), config.value(key))).into_iter().filter(|it| !it.1.is_null()));
+        labels.extend(
+            ["tags", "run_name"]
+                .map(|key| (key.to_owned(), config.value(key)))
+                .into_iter()
+                .filter(|it| !it.1.is_null()),
+        );
         let step_limit = config.count("recursion_limit")?;
         config.finish().map(|()| Self { context, step_limit, checkpoint, labels })
     }
@@ -52,7 +59,9 @@ pub(super) fn apply(fields: &mut Fields, request: &mut v1::CreateRunRequest) -> 
     }
     labels.extend(fields.object("metadata")?);
     request.metadata.extend(metadata::stored(labels));
-    for (key, nodes) in [("interrupt_before", &mut request.pause_before), ("interrupt_after", &mut request.pause_after)] {
+    for (key, nodes) in
+        [("interrupt_before", &mut request.pause_before), ("interrupt_after", &mut request.pause_after)]
+    {
         if fields.has(key) {
             *nodes = fields.list(key)?;
         }
@@ -82,7 +91,12 @@ pub(super) fn remember(modes: &Modes, request: &mut v1::CreateRunRequest) {
 
 /// LangGraph's prebuilt agents have two names for the node that calls the model.
 pub(super) async fn name_nodes(guest: &Guest, request: &mut v1::CreateRunRequest) -> Answer<()> {
-    let mut named = request.pause_before.iter_mut().chain(&mut request.pause_after).filter(|name| *name == "agent").peekable();
+    let mut named = request
+        .pause_before
+        .iter_mut()
+        .chain(&mut request.pause_after)
+        .filter(|name| *name == "agent")
+        .peekable();
     if named.peek().is_some() && assistants::executed(guest, &request.agent).await?.graph.is_none() {
         named.for_each(|name| MODEL.clone_into(name));
     }
@@ -90,7 +104,11 @@ pub(super) async fn name_nodes(guest: &Guest, request: &mut v1::CreateRunRequest
 }
 
 /// Returns the messages of an input, for [`set_messages`]. Any other key is written to the state.
-pub(super) async fn apply_input(guest: &Guest, input: Value, request: &mut v1::CreateRunRequest) -> Answer<Vec<Given>> {
+pub(super) async fn apply_input(
+    guest: &Guest,
+    input: Value,
+    request: &mut v1::CreateRunRequest,
+) -> Answer<Vec<Given>> {
     let mut writes = match input {
         Value::Null => return Ok(Vec::new()),
         Value::Object(fields) if fields.contains_key(MESSAGES) => fields,
@@ -100,8 +118,11 @@ pub(super) async fn apply_input(guest: &Guest, input: Value, request: &mut v1::C
             let value = value.map_err(|error| Invalid::new("input", error.to_string()))?;
             let is_declared = |name: &str| agent.state.reducer(name).is_some() && !is_built_in(name);
             let declared = other.as_object().into_iter().flatten().filter(|(name, _)| is_declared(name));
-            request.writes = to_struct("input", &declared.map(|(name, value)| (name.clone(), value.clone())).collect())?;
-            let kind = other.as_str().map_or(v1::input::Kind::Json(value), |text| v1::input::Kind::Text(text.into()));
+            request.writes =
+                to_struct("input", &declared.map(|(name, value)| (name.clone(), value.clone())).collect())?;
+            let kind = other
+                .as_str()
+                .map_or(v1::input::Kind::Json(value), |text| v1::input::Kind::Text(text.into()));
             request.input = Some(v1::Input { kind: Some(kind) });
             return Ok(Vec::new());
         }
@@ -112,11 +133,13 @@ pub(super) async fn apply_input(guest: &Guest, input: Value, request: &mut v1::C
 }
 
 pub(super) fn set_messages(given: Vec<Given>, request: &mut v1::CreateRunRequest) {
-    let (mut ids, messages): (Vec<_>, Vec<_>) = given.into_iter().map(|(id, it)| (id, write::owned_message(it))).unzip();
+    let (mut ids, messages): (Vec<_>, Vec<_>) =
+        given.into_iter().map(|(id, it)| (id, write::owned_message(it))).unzip();
     if ids.iter().all(String::is_empty) {
         ids.clear();
     }
     if !messages.is_empty() {
-        request.input = Some(v1::Input { kind: Some(v1::input::Kind::Messages(v1::input::Messages { messages, ids })) });
+        request.input =
+            Some(v1::Input { kind: Some(v1::input::Kind::Messages(v1::input::Messages { messages, ids })) });
     }
 }

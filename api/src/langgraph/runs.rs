@@ -43,7 +43,8 @@ pub(super) async fn record(guest: &Guest, names: &Names) -> Answer<RunRecord> {
 }
 
 async fn describe(guest: &Guest, run: &RunRecord) -> Answer<Value> {
-    let is_asking = run.progress.status == Status::Waiting && guest.api.describe(guest.tenant(), run).await?.needs_answer();
+    let is_asking = run.progress.status == Status::Waiting
+        && guest.api.describe(guest.tenant(), run).await?.needs_answer();
     Ok(run::describe(run, is_asking))
 }
 
@@ -59,7 +60,11 @@ pub(super) async fn batch(mut guest: Guest, Body(body): Body) -> Answer {
         return Err(Invalid::new("body", "must be a list of runs").into());
     };
     if asked.len() > BATCH || guest.headers.remove("idempotency-key").is_some() {
-        return Err(Invalid::new("body", format!("a batch has at most {BATCH} runs, and no idempotency key")).into());
+        return Err(Invalid::new(
+            "body",
+            format!("a batch has at most {BATCH} runs, and no idempotency key"),
+        )
+        .into());
     }
     for (index, asked) in asked.into_iter().enumerate() {
         let mut fields = Fields::of(&format!("[{index}]"), asked)?;
@@ -81,23 +86,38 @@ pub(super) async fn get(guest: Guest, names: Names, fields: Fields) -> Answer {
 
 pub(super) async fn list(guest: Guest, names: Names, mut fields: Fields) -> Answer<Response> {
     let listing = Listing::read(&mut fields)?;
-    let wanted = fields.choice("status", &["all", "pending", "running", "error", "success", "timeout", "interrupted"])?;
+    let wanted = fields
+        .choice("status", &["all", "pending", "running", "error", "success", "timeout", "interrupted"])?;
     fields.finish()?;
     threads::record(&guest, &names.thread).await?;
-    let is_wanted = |status: &Status| wanted != "all" && [true, false].iter().any(|asks| run::status(*status, *asks) == wanted);
+    let is_wanted = |status: &Status| {
+        wanted != "all" && [true, false].iter().any(|asks| run::status(*status, *asks) == wanted)
+    };
     let statuses = Vec::from_iter(Status::ALL.into_iter().filter(is_wanted));
     let mut runs = Vec::new();
     // One of them may turn out to wait for something else than was asked.
     for run in find(&guest, &names.thread, statuses, listing.needs() + 1).await? {
-        runs.extend(Some(describe(&guest, &run).await?).filter(|run| wanted == "all" || run["status"] == wanted));
+        runs.extend(
+            Some(describe(&guest, &run).await?).filter(|run| wanted == "all" || run["status"] == wanted),
+        );
     }
     listing.page(runs)
 }
 
 /// Newest first, on one thread or on any.
-pub(super) async fn find(guest: &Guest, thread: &str, statuses: Vec<Status>, enough: usize) -> Answer<Vec<RunRecord>> {
+pub(super) async fn find(
+    guest: &Guest,
+    thread: &str,
+    statuses: Vec<Status>,
+    enough: usize,
+) -> Answer<Vec<RunRecord>> {
     let user = guest.may(v1::ListRunsRequest::default()).await?.user;
-    let filter = &RunFilter { thread: read::optional(thread)?, user: read::optional(&user)?, statuses, ..<_>::default() };
+    let filter = &RunFilter {
+        thread: read::optional(thread)?,
+        user: read::optional(&user)?,
+        statuses,
+        ..<_>::default()
+    };
     let page = |token: String| async move {
         let page = Page { after: token.parse().ok(), size: enough.min(PAGE as usize) };
         let listed = guest.api.control.store().list_runs(guest.tenant(), filter, page).await?;
@@ -109,17 +129,23 @@ pub(super) async fn find(guest: &Guest, thread: &str, statuses: Vec<Status>, eno
 
 pub(super) async fn cancel(guest: Guest, names: Names, mut fields: Fields) -> Answer<StatusCode> {
     let (rollback, waits) = (is_rollback(&mut fields)?, fields.flag("wait")?.unwrap_or(false));
-    let stop = Stop { rollback, ..Stop::new(StopReason::Cancelled, longrun_core::message::excerpt(&fields.text("reason")?, 1000)) };
+    let stop = Stop {
+        rollback,
+        ..Stop::new(StopReason::Cancelled, longrun_core::message::excerpt(&fields.text("reason")?, 1000))
+    };
     fields.finish()?;
     stop_run(&guest, record(&guest, &names).await?.id.to_string(), stop, waits).await?;
     Ok(if waits { StatusCode::NO_CONTENT } else { StatusCode::ACCEPTED })
 }
 
 pub(super) async fn cancel_many(guest: Guest, mut fields: Fields) -> Answer<StatusCode> {
-    let (rollback, thread, ids) = (is_rollback(&mut fields)?, fields.text("thread_id")?, fields.list("run_ids")?);
+    let (rollback, thread, ids) =
+        (is_rollback(&mut fields)?, fields.text("thread_id")?, fields.list("run_ids")?);
     let is_chosen = fields.has("status") || !ids.is_empty();
     let statuses = match fields.choice("status", &["all", "pending", "running"])? {
-        _ if !is_chosen => return Err(Invalid::new("run_ids", "is required, unless `status` is given").into()),
+        _ if !is_chosen => {
+            return Err(Invalid::new("run_ids", "is required, unless `status` is given").into());
+        }
         "pending" => vec![Status::Queued],
         "running" => vec![Status::Running],
         _ => UNFINISHED.into(),
@@ -148,7 +174,9 @@ pub(super) async fn stop_run(guest: &Guest, run_id: String, stop: Stop, waits: b
 
 pub(super) async fn delete(guest: Guest, names: Names, fields: Fields) -> Answer<StatusCode> {
     fields.finish()?;
-    guest.call(Api::delete_run, v1::DeleteRunRequest { run_id: record(&guest, &names).await?.id.to_string() }).await?;
+    guest
+        .call(Api::delete_run, v1::DeleteRunRequest { run_id: record(&guest, &names).await?.id.to_string() })
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 

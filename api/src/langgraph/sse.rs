@@ -44,13 +44,19 @@ fn respond(
     pieces: impl Stream<Item = Result<Vec<u8>, Status>> + Send + 'static,
 ) -> Response {
     let beating = stream::unfold(Box::pin(pieces), move |mut pieces| async move {
-        let piece = tokio::time::timeout(HEARTBEAT, pieces.next()).await.unwrap_or_else(|_| Some(Ok(heartbeat.into())))?;
+        let piece = tokio::time::timeout(HEARTBEAT, pieces.next())
+            .await
+            .unwrap_or_else(|_| Some(Ok(heartbeat.into())))?;
         // What is before an error must be sent first: the headers above all.
         if piece.is_err() {
             tokio::task::yield_now().await;
         }
         Some((piece, pieces))
     });
-    let fixed = [(header::CONTENT_TYPE, media_type), (header::CACHE_CONTROL, "no-store"), (HeaderName::from_static("x-accel-buffering"), "no")];
+    let fixed = [
+        (header::CONTENT_TYPE, media_type),
+        (header::CACHE_CONTROL, "no-store"),
+        (HeaderName::from_static("x-accel-buffering"), "no"),
+    ];
     (fixed, AppendHeaders(headers), Body::from_stream(beating)).into_response()
 }

@@ -59,7 +59,8 @@ impl Start {
         };
         let configured = options::apply(&mut fields, &mut request)?;
         let named = history::position("checkpoint", &fields.value("checkpoint"))?;
-        let checkpoint = named.or(history::position("checkpoint_id", &fields.value("checkpoint_id"))?).or(configured);
+        let checkpoint =
+            named.or(history::position("checkpoint_id", &fields.value("checkpoint_id"))?).or(configured);
         let modes = options::modes(&mut fields)?;
         if fields.flag("stream_resumable")?.unwrap_or(false) || !is_watched {
             options::remember(&modes, &mut request);
@@ -73,7 +74,8 @@ impl Start {
         fields.finish()?;
 
         options::name_nodes(guest, &mut request).await?;
-        let past = Past { checkpoint, given: options::apply_input(guest, input, &mut request).await?, resume };
+        let past =
+            Past { checkpoint, given: options::apply_input(guest, input, &mut request).await?, resume };
         let thread = match thread {
             "" => None,
             id if creates => found(threads::record(guest, id).await)?,
@@ -83,7 +85,9 @@ impl Start {
         match thread.filter(|thread| thread.seq > Seq(0)) {
             Some(thread) => Box::pin(start.place(guest, &thread, past)).await?,
             None if past.resume.is_some() => return Err(nothing_waits().into()),
-            None if past.checkpoint > Some(Seq(0)) => return Err(Invalid::new("checkpoint", "is not of this thread").into()),
+            None if past.checkpoint > Some(Seq(0)) => {
+                return Err(Invalid::new("checkpoint", "is not of this thread").into());
+            }
             None => options::set_messages(past.given, &mut start.request),
         }
         Ok(start)
@@ -114,7 +118,9 @@ impl Start {
             Some(_) if request.start_time.is_none() && request.on_busy() != BusyPolicy::Rollback => {
                 request.set_on_busy(BusyPolicy::Interrupt);
             }
-            None if !has_input && thread.head.is_none() => drop(request.checkpoint.get_or_insert(write::number(thread.seq.0))),
+            None if !has_input && thread.head.is_none() => {
+                drop(request.checkpoint.get_or_insert(write::number(thread.seq.0)))
+            }
             _ => {}
         }
         Ok(())
@@ -143,7 +149,8 @@ impl Start {
     /// Gives the answers, and returns the run with its cursor from before them.
     async fn resume(&self, guest: &Guest) -> Answer<Option<(RunId, String)>> {
         let Some((run, open, value)) = &self.resumed else { return Ok(None) };
-        let (answers, cursor) = (interrupt::resume(open, value.as_ref())?, guest.api.cursor_now(guest.tenant(), run.id).await?);
+        let (answers, cursor) =
+            (interrupt::resume(open, value.as_ref())?, guest.api.cursor_now(guest.tenant(), run.id).await?);
         for (stored, answer) in answers {
             give(guest, stored.run, stored.open.request.id, answer).await?;
         }
@@ -175,7 +182,10 @@ pub(super) fn tether(guest: &Guest, run: RunId, cancels: bool) -> Tether {
 
 async fn give(guest: &Guest, run: RunId, request: Seq, answer: Decision) -> Answer<()> {
     let (run_id, request_id, answer) = (run.to_string(), request.to_string(), Some(event::answer(answer)));
-    Ok(guest.call(Api::answer_request, v1::AnswerRequestRequest { run_id, request_id, answer }).await.map(drop)?)
+    Ok(guest
+        .call(Api::answer_request, v1::AnswerRequestRequest { run_id, request_id, answer })
+        .await
+        .map(drop)?)
 }
 
 /// The input, and the value to resume with.
@@ -206,28 +216,42 @@ fn timing(fields: &mut Fields, request: &mut v1::CreateRunRequest) -> Result<(),
     if strategy == "enqueue" {
         return Ok(());
     }
-    request.set_on_busy(BusyPolicy::from_str_name(&format!("BUSY_POLICY_{}", strategy.to_uppercase())).unwrap_or_default());
+    request.set_on_busy(
+        BusyPolicy::from_str_name(&format!("BUSY_POLICY_{}", strategy.to_uppercase())).unwrap_or_default(),
+    );
     request.metadata.insert(run::STRATEGY.into(), strategy.into());
-    delay.map_or(Ok(()), |_| Err(Invalid::new("multitask_strategy", "must be enqueue for a run with `after_seconds`")))
+    delay.map_or(Ok(()), |_| {
+        Err(Invalid::new("multitask_strategy", "must be enqueue for a run with `after_seconds`"))
+    })
 }
 
 /// A resumed run is the same run, so it may be told its options again but no others.
 fn check_unchanged(request: &v1::CreateRunRequest, run: &RunRecord) -> Result<(), Invalid> {
     let (spec, context) = (&run.spec, read::object("context", request.context.clone())?);
-    let mut labels = request.metadata.iter().filter(|(key, _)| !key.starts_with(longrun_langgraph::metadata::OWN));
+    let mut labels =
+        request.metadata.iter().filter(|(key, _)| !key.starts_with(longrun_langgraph::metadata::OWN));
     let changes = [
         ("context", context.iter().any(|(key, value)| spec.context.get(key) != Some(value))),
         ("metadata", labels.any(|(key, value)| run.metadata.get(key) != Some(value))),
         ("config.recursion_limit", request.step_limit.is_some() && request.step_limit != spec.step_limit),
-        ("interrupt_before", !request.pause_before.is_empty() && request.pause_before != spec.breakpoints.before),
+        (
+            "interrupt_before",
+            !request.pause_before.is_empty() && request.pause_before != spec.breakpoints.before,
+        ),
         ("interrupt_after", !request.pause_after.is_empty() && request.pause_after != spec.breakpoints.after),
         ("webhook", !request.webhook.is_empty() && Some(&request.webhook) != spec.webhook.as_ref()),
         ("after_seconds", request.start_time.is_some()),
     ];
     let problem = "differs from that of the interrupted run, which goes on as it began";
-    changes.into_iter().find(|(_, differs)| *differs).map_or(Ok(()), |(field, _)| Err(Invalid::new(field, problem)))
+    changes
+        .into_iter()
+        .find(|(_, differs)| *differs)
+        .map_or(Ok(()), |(field, _)| Err(Invalid::new(field, problem)))
 }
 
 fn nothing_waits() -> ControlError {
-    ControlError::conflict(Conflict::RequestNotOpen, "command.resume: no interrupt is open at this checkpoint")
+    ControlError::conflict(
+        Conflict::RequestNotOpen,
+        "command.resume: no interrupt is open at this checkpoint",
+    )
 }

@@ -42,7 +42,10 @@ pub(super) async fn log(guest: &Guest, thread: &ThreadRecord) -> Answer<History>
 }
 
 /// The thread's run and its interrupts, if it waits for a person or a client.
-pub(super) async fn asking(guest: &Guest, thread: &ThreadRecord) -> Answer<Option<(RunRecord, Vec<Interrupt>)>> {
+pub(super) async fn asking(
+    guest: &Guest,
+    thread: &ThreadRecord,
+) -> Answer<Option<(RunRecord, Vec<Interrupt>)>> {
     let (Some(head), control) = (thread.head, &guest.api.control) else { return Ok(None) };
     let run = control.run(guest.tenant(), head).await?;
     if run.progress.status != Status::Waiting {
@@ -58,7 +61,9 @@ async fn present(guest: &Guest, thread: &ThreadRecord) -> Answer<Present> {
 }
 
 pub(super) async fn get(guest: Guest, names: Names, mut fields: Fields) -> Answer {
-    let named = Some(names.checkpoint).filter(|id| !id.is_empty()).map_or_else(|| fields.value("checkpoint"), Value::from);
+    let named = Some(names.checkpoint)
+        .filter(|id| !id.is_empty())
+        .map_or_else(|| fields.value("checkpoint"), Value::from);
     let (at, selected) = (history::position("checkpoint", &named)?, fields.list("select")?);
     fields.unsupported("subgraphs", "a subgraph has no checkpoints of its own")?;
     fields.finish()?;
@@ -66,7 +71,9 @@ pub(super) async fn get(guest: Guest, names: Names, mut fields: Fields) -> Answe
     let log = log(&guest, &thread).await?;
     let state = match at.filter(|seq| *seq != log.view().checkpoint()) {
         None => log.state(&present(&guest, &thread).await?),
-        Some(seq) => log.state_at(log.find(seq).ok_or_else(|| Invalid::new("checkpoint", "is not of this thread"))?),
+        Some(seq) => {
+            log.state_at(log.find(seq).ok_or_else(|| Invalid::new("checkpoint", "is not of this thread"))?)
+        }
     };
     Ok(Json(select(state, &selected)?))
 }
@@ -113,7 +120,9 @@ pub(super) async fn update(guest: Guest, names: Names, mut fields: Fields) -> An
     let request = v1::UpdateThreadStateRequest { thread_id: names.thread, values: None, writes, checkpoint };
     let end: Seq = read::position(guest.call(Api::update_thread_state, request).await?.position);
     let checkpoint = history::checkpoint(&thread.id, end);
-    Ok(Json(json!({ "checkpoint": checkpoint, "configurable": checkpoint, "checkpoint_id": history::id(end) })))
+    Ok(Json(
+        json!({ "checkpoint": checkpoint, "configurable": checkpoint, "checkpoint_id": history::id(end) }),
+    ))
 }
 
 /// What an agent that is no graph does next follows from its messages, whichever of its nodes wrote them.
@@ -127,7 +136,11 @@ async fn check_node(guest: &Guest, thread: &ThreadRecord, node: &str) -> Answer<
     };
     match !is_graph && [MODEL, TOOLS, "agent"].contains(&node) {
         true => Ok(()),
-        false => Err(Invalid::new("as_node", "is not supported: an update does not choose the next nodes; name a checkpoint").into()),
+        false => Err(Invalid::new(
+            "as_node",
+            "is not supported: an update does not choose the next nodes; name a checkpoint",
+        )
+        .into()),
     }
 }
 
@@ -139,10 +152,17 @@ fn written(messages: &Value, view: &View) -> Result<Value, Invalid> {
             Message::User(parts) if parts.iter().all(|part| matches!(part, Part::Text(_))) => "user",
             Message::Assistant(said) if said.calls.is_empty() => "assistant",
             Message::System(_) => "system",
-            _ => return Err(refuse("an update takes no image, tool call or result; give those as a run's input".into())),
+            _ => {
+                return Err(refuse(
+                    "an update takes no image, tool call or result; give those as a run's input".into(),
+                ));
+            }
         };
         if !view.takes_write(&id) {
-            return Err(refuse(format!("{} cannot be replaced; go on from the checkpoint before it", quote(&id))));
+            return Err(refuse(format!(
+                "{} cannot be replaced; go on from the checkpoint before it",
+                quote(&id)
+            )));
         }
         Ok(json!({ "role": role, "content": message.text(), "id": Some(id).filter(|id| !id.is_empty()) }))
     };

@@ -37,15 +37,27 @@ fn labels(fields: &mut Fields, key: &str) -> Result<Vec<String>, Invalid> {
 
 pub(super) async fn put(guest: Guest, mut fields: Fields) -> Answer<StatusCode> {
     let (namespace, key) = (fields.required("namespace")?, fields.required("key")?);
-    let (value, ttl) = (to_struct("value", &fields.required("value")?)?, fields.duration("ttl", 60.0)?.map(Into::into));
+    let (value, ttl) =
+        (to_struct("value", &fields.required("value")?)?, fields.duration("ttl", 60.0)?.map(Into::into));
     let unindexed = match fields.value("index") {
         Value::Null => false,
         whole if whole == true || whole == json!(["$"]) => false,
         none if none == false || none == json!([]) => true,
-        _ => return Err(Invalid::new("index", "is not supported as a list of fields: all of an item's words are indexed, or none").into()),
+        _ => {
+            return Err(Invalid::new(
+                "index",
+                "is not supported as a list of fields: all of an item's words are indexed, or none",
+            )
+            .into());
+        }
     };
     fields.finish()?;
-    guest.call(Api::put_memory, v1::PutMemoryRequest { user: String::new(), namespace, key, value, ttl, unindexed }).await?;
+    guest
+        .call(
+            Api::put_memory,
+            v1::PutMemoryRequest { user: String::new(), namespace, key, value, ttl, unindexed },
+        )
+        .await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
@@ -54,7 +66,11 @@ pub(super) async fn get(guest: Guest, mut fields: Fields) -> Answer {
     let namespace = fields.required::<String>("namespace")?.split('.').map(str::to_owned).collect();
     let (key, refresh_ttl) = (fields.required("key")?, refreshes(&guest, &mut fields)?);
     fields.finish()?;
-    let item = found(guest.call(Api::get_memory, v1::GetMemoryRequest { user: String::new(), namespace, key, refresh_ttl }).await)?;
+    let item = found(
+        guest
+            .call(Api::get_memory, v1::GetMemoryRequest { user: String::new(), namespace, key, refresh_ttl })
+            .await,
+    )?;
     Ok(Json(item.and_then(|item| item.memory).map(describe).transpose()?.into()))
 }
 
@@ -79,7 +95,9 @@ pub(super) async fn search(guest: Guest, mut fields: Fields) -> Answer {
     fields.finish()?;
     // Large items make a page shorter than was asked.
     let page = |page_token| async move {
-        let page = guest.call(Api::search_memories, v1::SearchMemoriesRequest { page_token, ..request.clone() }).await?;
+        let page = guest
+            .call(Api::search_memories, v1::SearchMemoriesRequest { page_token, ..request.clone() })
+            .await?;
         Ok((page.memories, page.next_page_token))
     };
     let items = scan(limit as usize, page).await?.into_iter().take(limit as usize).map(describe);
@@ -102,5 +120,9 @@ pub(super) async fn namespaces(guest: Guest, mut fields: Fields) -> Answer {
 
 fn limit(fields: &mut Fields, usual: u32) -> Result<u32, Invalid> {
     let limit = fields.count("limit")?.unwrap_or(usual);
-    if (1..=PAGE).contains(&limit) { Ok(limit) } else { Err(fields.refuse("limit", format!("must be 1 to {PAGE}"))) }
+    if (1..=PAGE).contains(&limit) {
+        Ok(limit)
+    } else {
+        Err(fields.refuse("limit", format!("must be 1 to {PAGE}")))
+    }
 }

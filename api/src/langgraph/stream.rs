@@ -52,16 +52,23 @@ pub(super) async fn join(guest: Guest, names: Names, mut fields: Fields) -> Answ
     } else if own.is_some_and(|own| own.ends_with("subgraphs")) && !fields.has("stream_subgraphs") {
         fields.set("stream_subgraphs", true);
     }
-    let (modes, cancels) = (options::modes(&mut fields)?, fields.flag("cancel_on_disconnect")?.unwrap_or(false));
+    let (modes, cancels) =
+        (options::modes(&mut fields)?, fields.flag("cancel_on_disconnect")?.unwrap_or(false));
     let known = history::position("checkpoint_id", &fields.value("checkpoint_id"))?;
     // For a client that reconnects before it has had any id.
     let from = fields.take("from")?.unwrap_or_else(|| follow::start(run.id));
     fields.finish()?;
 
     let last = guest.header("last-event-id").filter(|id| !["-1", "0", "0-0"].contains(id));
-    let (cursor, partial) = last.map_or((from.as_str(), None), |id| id.split_once('~').map_or((id, None), |(cursor, part)| (cursor, Some(part))));
-    let partial = partial.map(|part| part.rsplit_once('.').and_then(|(item, rank)| Some((item.to_owned(), rank.parse().ok()?))));
-    let partial = partial.map(|read| read.ok_or_else(|| Invalid::new("Last-Event-ID", "did not come from a stream"))).transpose()?;
+    let (cursor, partial) = last.map_or((from.as_str(), None), |id| {
+        id.split_once('~').map_or((id, None), |(cursor, part)| (cursor, Some(part)))
+    });
+    let partial = partial.map(|part| {
+        part.rsplit_once('.').and_then(|(item, rank)| Some((item.to_owned(), rank.parse().ok()?)))
+    });
+    let partial = partial
+        .map(|read| read.ok_or_else(|| Invalid::new("Last-Event-ID", "did not come from a stream")))
+        .transpose()?;
     let Watched { run, after, updates } = guest.api.watch(guest.tenant().clone(), run.id, cursor).await?;
     let known = known.filter(|seq| last.is_none() && *seq <= run.progress.seq);
     let opening = Opening { cursor: cursor.to_owned(), after, partial, is_resumed: last.is_some(), known };
@@ -73,17 +80,37 @@ async fn respond(guest: Guest, admitted: Admitted, modes: Modes, opening: Openin
     let path = runs::path(&admitted.run);
     // The Python client reconnects with no query but this one.
     let from = String::from_iter(url::form_urlencoded::byte_serialize(opening.cursor.as_bytes()));
-    let location = format!("{path}/stream?stream_mode={modes}&stream_subgraphs={}&from={from}", modes.has_subgraphs());
-    let teller = Teller::new(guest, admitted.run.clone(), opening.after, (modes.needs_history(), modes.has_subgraphs())).await?;
-    Ok(sse::events(vec![(LOCATION, location), (CONTENT_LOCATION, path)], tell(teller, admitted, modes, opening)))
+    let location =
+        format!("{path}/stream?stream_mode={modes}&stream_subgraphs={}&from={from}", modes.has_subgraphs());
+    let teller = Teller::new(
+        guest,
+        admitted.run.clone(),
+        opening.after,
+        (modes.needs_history(), modes.has_subgraphs()),
+    )
+    .await?;
+    Ok(sse::events(
+        vec![(LOCATION, location), (CONTENT_LOCATION, path)],
+        tell(teller, admitted, modes, opening),
+    ))
 }
 
-fn tell(mut teller: Teller, admitted: Admitted, modes: Modes, opening: Opening) -> impl Stream<Item = Result<Vec<u8>, Status>> {
+fn tell(
+    mut teller: Teller,
+    admitted: Admitted,
+    modes: Modes,
+    opening: Opening,
+) -> impl Stream<Item = Result<Vec<u8>, Status>> {
     let Admitted { run, mut tether, mut updates } = admitted;
     let Opening { mut cursor, after, mut partial, is_resumed, mut known } = opening;
     let (mut writer, mut sink) = (ModeWriter::new(modes, is_resumed), Vec::new());
     if !is_resumed {
-        sse::event(&mut sink, "metadata", &json!({ "run_id": run.id, "thread_id": run.thread_id, "attempt": 1 }), &cursor);
+        sse::event(
+            &mut sink,
+            "metadata",
+            &json!({ "run_id": run.id, "thread_id": run.thread_id, "attempt": 1 }),
+            &cursor,
+        );
         if after > Seq(0) {
             write(&mut sink, writer.write(&teller.root, &teller.root.recap()), |_| cursor.clone());
         }

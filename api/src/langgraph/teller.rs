@@ -37,7 +37,12 @@ pub(super) enum Heard {
 
 impl Teller {
     /// The updates follow the position `after`, or with 0 are all of the run's.
-    pub async fn new(guest: Guest, run: RunRecord, after: Seq, (needs_history, follows_children): (bool, bool)) -> Answer<Self> {
+    pub async fn new(
+        guest: Guest,
+        run: RunRecord,
+        after: Seq,
+        (needs_history, follows_children): (bool, bool),
+    ) -> Answer<Self> {
         let is_graph = is_graph(&guest, &run).await?;
         let mut root = Narrator::new(run, is_graph);
         root.view = view(&guest, &root.run, after).await?;
@@ -61,7 +66,8 @@ impl Teller {
                 }
                 Update::Own(item) => return self.hear_item(run, item).await,
                 Update::Waiting(waiting) if is_root && waiting.needs_answer() => {
-                    let open = Box::pin(self.guest.api.control.store().requests_of(self.guest.tenant(), run)).await?;
+                    let open = Box::pin(self.guest.api.control.store().requests_of(self.guest.tenant(), run))
+                        .await?;
                     let open = Interrupt::all(open);
                     return Ok(if open.is_empty() { Heard::Nothing } else { Heard::Interrupted(open) });
                 }
@@ -94,7 +100,11 @@ impl Teller {
         let (control, parent) = (&self.guest.api.control, self.narrator(parent));
         let opened = control.store().entries(parent.run.thread, Seq(request.0 - 1), request).await?.pop();
         let Some(Event::RequestOpened(request)) = opened.map(|entry| entry.event) else {
-            return Err(longrun_core::invalid::Invalid::new("Last-Event-ID", "did not come from this run's stream").into());
+            return Err(longrun_core::invalid::Invalid::new(
+                "Last-Event-ID",
+                "did not come from this run's stream",
+            )
+            .into());
         };
         let run = control.run(self.guest.tenant(), child).await?;
         let is_graph = is_graph(&self.guest, &run).await?;

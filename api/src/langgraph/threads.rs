@@ -62,15 +62,22 @@ async fn describe(guest: &Guest, thread: &ThreadRecord, with_values: bool) -> An
     if let Some(last) = runs::find(guest, thread.id.as_str(), Vec::new(), 1).await?.first() {
         // Front ends sort threads by these.
         for (key, name) in [("graph_id", last.agent.name.as_str()), ("assistant_id", run::assistant(last))] {
-            described["metadata"].as_object_mut().into_iter().for_each(|all| drop(all.entry(key).or_insert(name.into())));
+            described["metadata"]
+                .as_object_mut()
+                .into_iter()
+                .for_each(|all| drop(all.entry(key).or_insert(name.into())));
         }
-        (described["config"], described["context"]) = (json!({ "configurable": last.spec.context }), json!(last.spec.context));
+        (described["config"], described["context"]) =
+            (json!({ "configurable": last.spec.context }), json!(last.spec.context));
         if matches!(last.progress.status, RunStatus::Failed | RunStatus::TimedOut) {
             described["status"] = "error".into();
         }
     }
     if let Some((_, open)) = state::asking(guest, thread).await? {
-        let shown = open.iter().filter(|it| it.is_shown()).map(|it| (it.id.clone(), Interrupt::list(std::slice::from_ref(it))));
+        let shown = open
+            .iter()
+            .filter(|it| it.is_shown())
+            .map(|it| (it.id.clone(), Interrupt::list(std::slice::from_ref(it))));
         (described["status"], described["interrupts"]) = ("interrupted".into(), shown.collect());
     } else if thread.head.is_some() {
         described["status"] = "busy".into();
@@ -87,10 +94,12 @@ async fn show(guest: &Guest, id: &str) -> Answer {
 
 pub(super) async fn create(guest: Guest, mut fields: Fields) -> Answer {
     let (thread_id, metadata) = (fields.text("thread_id")?, metadata::stored(fields.object("metadata")?));
-    let (ttl, is_lenient) = (ttl(&mut fields)?, fields.choice("if_exists", &["raise", "do_nothing"])? == "do_nothing");
+    let (ttl, is_lenient) =
+        (ttl(&mut fields)?, fields.choice("if_exists", &["raise", "do_nothing"])? == "do_nothing");
     fields.unsupported("supersteps", "give a thread its messages with an update of its state")?;
     fields.finish()?;
-    let request = v1::CreateThreadRequest { thread_id: thread_id.clone(), user: String::new(), metadata, ttl };
+    let request =
+        v1::CreateThreadRequest { thread_id: thread_id.clone(), user: String::new(), metadata, ttl };
     match guest.call(Api::create_thread, request).await {
         Err(status) if is_lenient && status.code() == Code::AlreadyExists => show(&guest, &thread_id).await,
         created => Ok(Json(outline(created?.thread.unwrap_or_default()))),
@@ -104,7 +113,11 @@ pub(super) async fn get(guest: Guest, names: Names, mut fields: Fields) -> Answe
     show(&guest, &names.thread).await
 }
 
-pub(super) async fn update(guest: Guest, Names { thread: id, .. }: Names, mut fields: Fields) -> Answer<Response> {
+pub(super) async fn update(
+    guest: Guest,
+    Names { thread: id, .. }: Names,
+    mut fields: Fields,
+) -> Answer<Response> {
     let (metadata, ttl) = (metadata::stored(fields.object("metadata")?), ttl(&mut fields)?);
     fields.finish()?;
     if ttl.is_some() {
@@ -142,13 +155,17 @@ async fn remove(guest: &Guest, thread_id: String) -> Answer<()> {
 
 pub(super) async fn copy(guest: Guest, names: Names, fields: Fields) -> Answer {
     fields.finish()?;
-    let copy = guest.call(Api::fork_thread, v1::ForkThreadRequest { thread_id: names.thread, ..<_>::default() }).await?;
+    let copy = guest
+        .call(Api::fork_thread, v1::ForkThreadRequest { thread_id: names.thread, ..<_>::default() })
+        .await?;
     show(&guest, &copy.thread.unwrap_or_default().id).await
 }
 
 pub(super) async fn search(guest: Guest, mut fields: Fields) -> Answer {
     let (search, listing) = (criteria(&guest, &mut fields).await?, Listing::read(&mut fields)?);
-    let order = match fields.choice("sort_by", &["created_at", "updated_at", "state_updated_at", "thread_id", "status"])? {
+    let order = match fields
+        .choice("sort_by", &["created_at", "updated_at", "state_updated_at", "thread_id", "status"])?
+    {
         "created_at" => ThreadOrder::Created,
         "thread_id" => ThreadOrder::Id,
         "status" => ThreadOrder::Phase,
@@ -158,7 +175,12 @@ pub(super) async fn search(guest: Guest, mut fields: Fields) -> Answer {
     fields.unsupported("extract", "select `values`")?;
     fields.finish()?;
     let (guest, listing) = (&guest, &listing);
-    let threads = guest.api.control.store().search_threads(guest.tenant(), &search, order, (listing.offset, listing.limit)).await?;
+    let threads = guest
+        .api
+        .control
+        .store()
+        .search_threads(guest.tenant(), &search, order, (listing.offset, listing.limit))
+        .await?;
     let describe = |thread: ThreadRecord| async move {
         Answer::Ok(listing.select(describe(guest, &thread, listing.wants("values")).await?)?)
     };
@@ -175,7 +197,9 @@ async fn criteria(guest: &Guest, fields: &mut Fields) -> Answer<ThreadSearch> {
     let user = read::optional(&guest.may(v1::ListThreadsRequest::default()).await?.user)?;
     let mut metadata = metadata::stored(fields.object("metadata")?);
     limits::check_metadata(&metadata)?;
-    let names_agent = |key: &String, name: &mut String| ["graph_id", "assistant_id"].contains(&key.as_str()) && !name.contains('\0');
+    let names_agent = |key: &String, name: &mut String| {
+        ["graph_id", "assistant_id"].contains(&key.as_str()) && !name.contains('\0')
+    };
     let agents = metadata.extract_if(.., names_agent).collect();
     fields.unsupported("values", "a thread's state is not indexed; search by metadata")?;
     let phase = match fields.choice("status", &["any", "idle", "busy", "interrupted", "error"])? {
@@ -193,7 +217,8 @@ fn ids(fields: &mut Fields, key: &str) -> Result<Option<Vec<String>>, Invalid> {
     if ids.as_ref().is_some_and(|ids| ids.len() > PAGE as usize) {
         return Err(fields.refuse(key, format!("has more than {PAGE}")));
     }
-    let check = |id: &String| id.parse::<longrun_core::id::ThreadId>().map(drop).map_err(|invalid| invalid.at(key));
+    let check =
+        |id: &String| id.parse::<longrun_core::id::ThreadId>().map(drop).map_err(|invalid| invalid.at(key));
     ids.iter().flatten().try_for_each(check).map(|()| ids)
 }
 

@@ -65,7 +65,7 @@ impl Template {
             (None, text) => {
                 let content = text.map(Part::text).into_iter().chain(self.image).collect();
                 Some(input::Kind::Messages(input::Messages {
- ids: Vec::new(),
+                    ids: Vec::new(),
                     messages: vec![Message { content, ..Message::user("") }],
                 }))
             }

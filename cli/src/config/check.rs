@@ -102,6 +102,7 @@ impl Config {
             return Err(Invalid::new("deliveries.exchange", "needs RabbitMQ; set `amqp_url`"));
         }
         self.deliveries.audience()?;
+        self.channels.check()?;
         self.retention.check()?;
         self.sandbox.check()?;
         self.web_fetch.rules()?;

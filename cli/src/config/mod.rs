@@ -12,6 +12,7 @@ use std::{
 
 use longrun_api::{ApiSettings, OidcSettings, TlsSettings};
 use longrun_bus::BusSettings;
+use longrun_channels::ChannelSettings;
 use longrun_control::ControlSettings;
 use longrun_core::{budget::ModelFacts, invalid::Invalid, tenancy::Policy};
 use longrun_models::ProviderSettings;
@@ -78,6 +79,7 @@ pub struct Config {
     pub(crate) worker: WorkerSettings,
     pub(crate) scheduler: SchedulerSettings,
     pub(crate) deliveries: DeliverySettings,
+    pub(crate) channels: ChannelSettings,
     pub(crate) retention: RetentionSettings,
     pub(crate) sandbox: SandboxSettings,
     pub(crate) web_fetch: WebFetchSettings,
@@ -247,6 +249,7 @@ impl Config {
         }
         paths.into_iter().for_each(|path| *path = folder.join(&path));
         self.deliveries.anchor_paths(folder);
+        self.channels.anchor_paths(folder);
         self.sandbox.anchor_paths(folder);
         self.providers.values_mut().for_each(|provider| provider.anchor_paths(folder));
         self.extensions.values_mut().for_each(|extension| extension.anchor_paths(folder));

@@ -31,6 +31,7 @@ pub(crate) async fn examine(config: &Config) -> Result<Vec<(String, Finding)>> {
     };
 
     let sandboxes = parts::sandboxes(config)?;
+    let channels = config.channels.open(PATIENCE / 2).map_err(|invalid| config.blame(invalid))?;
     let mut checks: Vec<(String, BoxFuture<'_, Finding>)> = Vec::new();
     let store = async {
         match unborn {
@@ -90,6 +91,9 @@ pub(crate) async fn examine(config: &Config) -> Result<Vec<(String, Finding)>> {
     }
     for name in config.sandbox.profile_names() {
         checks.push((format!("sandbox {name}"), bounded(sandboxes.examine(name))));
+    }
+    for channel in channels.all() {
+        checks.push((format!("channel {}", channel.name), bounded(channel.service.examine())));
     }
     let findings = join_all(checks.into_iter().map(|(name, check)| check.map(|found| (name, found)))).await;
     sandboxes.dispose().await;

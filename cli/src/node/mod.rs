@@ -131,6 +131,7 @@ impl Longrun {
                 control: self.control.clone(),
                 objects: self.parts.objects.clone(),
                 deliveries: self.config.deliveries.clone(),
+                channels: self.config.channels.clone(),
                 retention: self.config.retention,
             };
             self.spawn(&self.working, caretaker.run(self.working.stop.clone()));
@@ -166,10 +167,12 @@ impl Longrun {
             );
         }
         longrun_telemetry::metrics::serving_api();
+        let channels = longrun_api::channel_routes(self.control.clone(), &self.config.channels)
+            .map_err(|invalid| self.config.blame(invalid))?;
         let is_mutual = self.config.tls.as_ref().is_some_and(|tls| tls.client_ca_file.is_some());
         self.serve(
             listener,
-            self.api.router(Door::Socket { is_loopback, is_mutual }).merge(self.probes()),
+            self.api.router(Door::Socket { is_loopback, is_mutual }).merge(channels).merge(self.probes()),
             tls,
         );
         Ok(bound)

@@ -60,7 +60,8 @@ impl Target {
         let context = defaults.chain([&new.spec.context]).flat_map(Clone::clone).collect();
         Arc::make_mut(&mut new.spec).context = context;
         if let Some(variant) = &self.variant {
-            new.agent = AgentRef { name: self.pinned.name.clone(), selector: Selector::Version(self.pinned.version) };
+            new.agent =
+                AgentRef { name: self.pinned.name.clone(), selector: Selector::Version(self.pinned.version) };
             new.metadata.insert(VARIANT.into(), variant.definition.name.to_string());
         }
         new.check().map(|()| Some(new))

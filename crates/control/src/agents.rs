@@ -38,12 +38,18 @@ impl Control {
     }
 
     /// The agent that a variant stands for at present.
-    pub(crate) async fn base_of(&self, tenant: &TenantId, variant: &Agent) -> Result<(Pinned, Arc<Agent>), ControlError> {
+    pub(crate) async fn base_of(
+        &self,
+        tenant: &TenantId,
+        variant: &Agent,
+    ) -> Result<(Pinned, Arc<Agent>), ControlError> {
         let name = variant.definition.variant_of.as_deref().unwrap_or_default();
         let pinned = self.select_version(tenant, &name.parse()?).await?;
         let base = self.agent(tenant, &pinned).await?;
         match base.definition.variant_of {
-            Some(_) => Err(Invalid::new("agent", format!("is a variant of `{name}`, which is one itself")).into()),
+            Some(_) => {
+                Err(Invalid::new("agent", format!("is a variant of `{name}`, which is one itself")).into())
+            }
             None => Ok((pinned, base)),
         }
     }
@@ -76,7 +82,11 @@ impl Control {
                 };
                 let referred = self.agent(tenant, &pinned).await?;
                 if referred.definition.variant_of.is_some() {
-                    return Err(Invalid::new("agent", format!("`{name}` is a variant, which no agent can refer to")).into());
+                    return Err(Invalid::new(
+                        "agent",
+                        format!("`{name}` is a variant, which no agent can refer to"),
+                    )
+                    .into());
                 }
                 let refuse = |why| ControlError::not_granted(format!("in the agent `{name}`, {why}"));
                 self.tenants().of(tenant).check_agent(&referred).map_err(refuse)?;

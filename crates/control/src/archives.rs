@@ -55,8 +55,10 @@ impl Control {
         tenant: &TenantId,
         thread: &ThreadRecord,
     ) -> Result<archive::Thread, ControlError> {
-        let (filter, mut runs) =
-            (RunFilter { thread: Some(thread.id.clone()), with_deleted: true, ..RunFilter::default() }, Vec::new());
+        let (filter, mut runs) = (
+            RunFilter { thread: Some(thread.id.clone()), with_deleted: true, ..RunFilter::default() },
+            Vec::new(),
+        );
         let mut page = Some(Page { after: None, size: 1000 });
         while let Some(this) = page {
             let listed = self.store().list_runs(tenant, &filter, this).await?;

@@ -126,7 +126,8 @@ impl Control {
         let writes = writes.collect::<Result<Vec<_>, _>>().map_err(refuse)?;
         let present = Fold::of(split(&whole, from.unwrap_or(thread.seq)).0).root.state;
         state::check_merge(&present, [("it", &writes[..])]).map_err(refuse)?;
-        let (messages, others): (Vec<_>, Vec<_>) = writes.into_iter().partition(|it| it.field == state::MESSAGES);
+        let (messages, others): (Vec<_>, Vec<_>) =
+            writes.into_iter().partition(|it| it.field == state::MESSAGES);
         let messages = messages.iter().flat_map(|it| state::written_messages(&it.value).unwrap_or_default());
         let messages = messages.map(|(id, message)| Event::MessageWritten { id, message: message.into() });
         Ok(messages.chain((!others.is_empty()).then_some(Event::StateWritten(others))).collect())

@@ -32,13 +32,16 @@ impl Breakpoints {
     }
 
     pub(crate) fn check(&self, graph: Option<&Graph>) -> Result<(), Invalid> {
-        let nodes = || graph.map_or(vec![MODEL, TOOLS], |graph| graph.nodes.keys().map(String::as_str).collect());
+        let nodes =
+            || graph.map_or(vec![MODEL, TOOLS], |graph| graph.nodes.keys().map(String::as_str).collect());
         for (field, names) in [("pause_before", &self.before), ("pause_after", &self.after)] {
             if names.len() > limits::GRAPH_NODES {
                 return Err(Invalid::new(field, format!("has more than {} nodes", limits::GRAPH_NODES)));
             }
-            if let Some(name) = names.iter().find(|name| *name != EVERY && !nodes().contains(&name.as_str())) {
-                let problem = format!("{} is no node of this agent, which has {}", quote(name), nodes().join(", "));
+            if let Some(name) = names.iter().find(|name| *name != EVERY && !nodes().contains(&name.as_str()))
+            {
+                let problem =
+                    format!("{} is no node of this agent, which has {}", quote(name), nodes().join(", "));
                 return Err(Invalid::new(field, problem));
             }
         }

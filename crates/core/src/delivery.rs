@@ -2,6 +2,8 @@
 
 use std::{fmt, str::FromStr};
 
+use serde::{Deserialize, Serialize};
+
 use crate::{
     hosts::HostRules,
     id::RunId,
@@ -17,6 +19,16 @@ pub enum Receiver {
     Webhook(String),
     /// The scheme, host and port of a run's own webhook. The rest of its URL is in the run.
     Origin(String),
+    /// A chat service that the operator has named. The conversation is in the run.
+    Channel(String),
+}
+
+/// Where a run that a chat message started is answered.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ReplyTo {
+    pub channel: String,
+    /// Only the channel's service can read it.
+    pub address: String,
 }
 
 /// Who is told of the runs that this node admits.
@@ -39,16 +51,18 @@ impl Audience {
         let own = spec.webhook.as_deref().map(|url| self.hosts.check(url)).transpose();
         let own = own.map_err(|problem| Invalid::new("webhook", problem))?;
         let own = own.map(|url| Receiver::Origin(url.origin().ascii_serialization()));
-        Ok(self.standing.iter().cloned().chain(own).collect())
+        let chat = spec.reply_to.as_ref().map(|to| Receiver::Channel(to.channel.clone()));
+        Ok(self.standing.iter().cloned().chain(own).chain(chat).collect())
     }
 }
 
 impl From<&str> for Receiver {
     fn from(text: &str) -> Self {
-        match text.strip_prefix("webhook:") {
-            Some(name) => Self::Webhook(name.to_owned()),
+        match text.split_once(':') {
+            Some(("webhook", name)) => Self::Webhook(name.to_owned()),
+            Some(("channel", name)) => Self::Channel(name.to_owned()),
             None if text == "exchange" => Self::Exchange,
-            None => Self::Origin(text.to_owned()),
+            _ => Self::Origin(text.to_owned()),
         }
     }
 }
@@ -58,6 +72,7 @@ impl fmt::Display for Receiver {
         match self {
             Self::Exchange => f.write_str("exchange"),
             Self::Webhook(name) => write!(f, "webhook:{name}"),
+            Self::Channel(name) => write!(f, "channel:{name}"),
             Self::Origin(origin) => f.write_str(origin),
         }
     }

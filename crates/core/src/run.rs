@@ -260,6 +260,9 @@ pub struct RunSpec {
     /// A user's URL, which is told when the run ends or waits for a person.
     #[serde(default, skip_serializing_if = "is_default")]
     pub webhook: Option<String>,
+    /// The conversation that is told the same.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reply_to: Option<Box<crate::delivery::ReplyTo>>,
     /// The time to live that its admission gives its thread.
     #[serde(default, skip_serializing_if = "is_default", with = "humantime_serde")]
     pub thread_ttl: Option<Duration>,
@@ -340,6 +343,7 @@ impl RunSpec {
             skills: BTreeMap::new(),
             lineage: None,
             webhook: None,
+            reply_to: None,
             thread_ttl: None,
             queue: None,
             priority: 0,
@@ -383,7 +387,9 @@ impl RunSpec {
         if ![0, count].contains(&self.message_ids.len()) {
             return Err(Invalid::new("input.ids", "must have one id for each message, or none"));
         }
-        self.message_ids.iter().try_for_each(|id| limits::check_bytes("input.ids", id.len(), limits::ID_BYTES))
+        self.message_ids
+            .iter()
+            .try_for_each(|id| limits::check_bytes("input.ids", id.len(), limits::ID_BYTES))
     }
 }
 

@@ -1,9 +1,11 @@
-//! HTTP requests to addresses that users or models choose.
+//! HTTP requests to addresses that users or models choose, and signed webhooks.
 //!
 //! Internal: this crate has no stable API.
 //!
 //! - A connection is given only those of a name's addresses that the rules allow, so there is no second lookup to fool.
 //! - No redirect is followed, and under rules no proxy is used, since it would do its own lookup.
+
+pub mod webhook;
 
 use std::{
     error::Error,

@@ -121,7 +121,11 @@ impl<'a> Execution<'a> {
 
     /// Logs a message for the model.
     pub fn note(&self, text: impl Into<String>) {
-        self.stage(Event::MessageAdded { source: Source::Note, message: Arc::new(Message::user(text)), id: None });
+        self.stage(Event::MessageAdded {
+            source: Source::Note,
+            message: Arc::new(Message::user(text)),
+            id: None,
+        });
     }
 
     pub fn remember(&self, key: &str, value: Value) {
@@ -255,7 +259,10 @@ impl<'a> Execution<'a> {
                     (!scope.is_root()).then(|| scope.parent())
                 });
                 scopes.for_each(|scope| {
-                    writer.stage(&scope, Event::MessageAdded { source, message: Arc::clone(&message), id: None })
+                    writer.stage(
+                        &scope,
+                        Event::MessageAdded { source, message: Arc::clone(&message), id: None },
+                    )
                 });
             }
         }

@@ -26,11 +26,17 @@ impl Execution<'_> {
     }
 
     /// Pauses between these nodes and the next, if the run asked for that. `step` tells such pauses apart.
-    pub(crate) fn breakpoint(&self, step: u32, last: &[impl AsRef<str>], next: &[impl AsRef<str>]) -> Result<(), Exit> {
+    pub(crate) fn breakpoint(
+        &self,
+        step: u32,
+        last: &[impl AsRef<str>],
+        next: &[impl AsRef<str>],
+    ) -> Result<(), Exit> {
         if !self.scope.is_root() || !self.run.spec.breakpoints.lie_between(last, next) {
             return Ok(());
         }
-        let key = format!("before {} in step {step}", Vec::from_iter(next.iter().map(AsRef::as_ref)).join(", "));
+        let key =
+            format!("before {} in step {step}", Vec::from_iter(next.iter().map(AsRef::as_ref)).join(", "));
         if !self.look(|strand| strand.turn.pauses.contains_key(&key)) {
             let request = Request {
                 reason: "the run asked to pause here".into(),

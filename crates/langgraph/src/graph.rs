@@ -16,7 +16,12 @@ pub fn drawing(agent: &Definition) -> Value {
     let (names, edges) = match &agent.graph {
         None => (
             vec![MODEL, TOOLS],
-            vec![edge(START, MODEL, false), edge(MODEL, TOOLS, true), edge(MODEL, END, true), edge(TOOLS, MODEL, false)],
+            vec![
+                edge(START, MODEL, false),
+                edge(MODEL, TOOLS, true),
+                edge(MODEL, END, true),
+                edge(TOOLS, MODEL, false),
+            ],
         ),
         Some(GraphDefinition { nodes, edges, .. }) => {
             let mut drawn = Vec::new();
@@ -35,7 +40,8 @@ pub fn drawing(agent: &Definition) -> Value {
 }
 
 pub fn schemas(agent: &Definition) -> Value {
-    let (state, context) = (state_schema(&agent.state), json!({ "type": "object", "default": agent.context }));
+    let (state, context) =
+        (state_schema(&agent.state), json!({ "type": "object", "default": agent.context }));
     json!({
         "graph_id": agent.name,
         "input_schema": agent.input_schema.as_ref().unwrap_or(&state),
@@ -53,7 +59,8 @@ fn state_schema(fields: &Fields) -> Value {
         Reducer::Sum => json!({ "type": "number" }),
         _ => json!({}),
     };
-    let declared = fields.all().filter(|(name, _)| !is_built_in(name)).map(|(name, reducer)| (name, kind(reducer)));
+    let declared =
+        fields.all().filter(|(name, _)| !is_built_in(name)).map(|(name, reducer)| (name, kind(reducer)));
     let properties: Value = [("messages", json!({ "type": "array" }))].into_iter().chain(declared).collect();
     json!({ "type": "object", "properties": properties })
 }

@@ -83,12 +83,15 @@ impl History {
 
     pub fn state(&self, present: &Present) -> Value {
         let view = self.view();
-        let next = Some(view.next()).filter(|next| !next.is_empty() || !present.is_busy).unwrap_or(vec![START.into()]);
-        let mut tasks = Vec::from_iter(present.interrupts.iter().filter(|it| it.is_shown()).map(|interrupt| {
-            let mut task = task(&interrupt.id, interrupt.node());
-            task["interrupts"] = json!([interrupt.to_json()]);
-            task
-        }));
+        let next = Some(view.next())
+            .filter(|next| !next.is_empty() || !present.is_busy)
+            .unwrap_or(vec![START.into()]);
+        let mut tasks =
+            Vec::from_iter(present.interrupts.iter().filter(|it| it.is_shown()).map(|interrupt| {
+                let mut task = task(&interrupt.id, interrupt.node());
+                task["interrupts"] = json!([interrupt.to_json()]);
+                task
+            }));
         if let Some(stop) = view.failure.as_ref().filter(|_| !present.is_busy) {
             let mut failed = task(&self.task_id(view.mark, MODEL), MODEL);
             failed["error"] = run::error(stop).to_string().into();
@@ -154,7 +157,10 @@ pub fn id(seq: Seq) -> String {
 pub fn position(field: &str, value: &Value) -> Result<Option<Seq>, Invalid> {
     let named = value.get("configurable").unwrap_or(value);
     if named["checkpoint_ns"].as_str().is_some_and(|namespace| !namespace.is_empty()) {
-        return Err(Invalid::new(format!("{field}.checkpoint_ns"), "is not supported: a subgraph has no checkpoints of its own"));
+        return Err(Invalid::new(
+            format!("{field}.checkpoint_ns"),
+            "is not supported: a subgraph has no checkpoints of its own",
+        ));
     }
     let id = if named.is_object() { &named["checkpoint_id"] } else { named };
     let read = || id.as_str()?.strip_prefix(PREFIX)?.parse::<u32>().ok().map(|seq| Seq(seq.into()));

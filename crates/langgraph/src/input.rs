@@ -16,7 +16,8 @@ pub fn messages(field: &str, value: &Value) -> Result<Vec<Given>, Invalid> {
     if items.len() > limits::INPUT_MESSAGES {
         return Err(Invalid::new(field, format!("has more than {} messages", limits::INPUT_MESSAGES)));
     }
-    let read = |(index, item)| message(item).map_err(|problem| Invalid::new(format!("{field}[{index}]"), problem));
+    let read =
+        |(index, item)| message(item).map_err(|problem| Invalid::new(format!("{field}[{index}]"), problem));
     items.iter().enumerate().map(read).collect()
 }
 
@@ -29,7 +30,9 @@ fn message(value: &Value) -> Result<Given, String> {
             (role, &spelt_out)
         }
         // As `toJSON` and `message_to_dict` wrap one.
-        _ if value["type"] == "constructor" => (value["id"].as_array().and_then(|path| path.last()).unwrap_or(value), &value["kwargs"]),
+        _ if value["type"] == "constructor" => {
+            (value["id"].as_array().and_then(|path| path.last()).unwrap_or(value), &value["kwargs"])
+        }
         _ if value["data"].is_object() => (&value["type"], &value["data"]),
         _ => (first(value, &["role", "type"]), value),
     };
@@ -43,7 +46,8 @@ fn message(value: &Value) -> Result<Given, String> {
         "human" | "user" => Message::User(parts),
         "system" | "developer" => Message::System(text()?),
         "ai" | "assistant" => {
-            let calls = fields["tool_calls"].as_array().into_iter().flatten().map(call).collect::<Result<_, _>>()?;
+            let calls =
+                fields["tool_calls"].as_array().into_iter().flatten().map(call).collect::<Result<_, _>>()?;
             Message::Assistant(Assistant { text: text()?, reasoning, calls, ..Assistant::default() })
         }
         "tool" => Message::Tool(ToolResult {
@@ -51,7 +55,12 @@ fn message(value: &Value) -> Result<Given, String> {
             content: parts,
             is_error: fields["status"] == "error",
         }),
-        "remove" => return Err("`remove` is not supported, as a log is never edited; go on from an earlier checkpoint".into()),
+        "remove" => {
+            return Err(
+                "`remove` is not supported, as a log is never edited; go on from an earlier checkpoint"
+                    .into(),
+            );
+        }
         _ => return Err(format!("{} is no role; write human, ai, system or tool", quote(role))),
     };
     Ok((fields["id"].as_str().unwrap_or_default().to_owned(), message))
@@ -65,7 +74,10 @@ fn call(value: &Value) -> Result<ToolCall, String> {
         Value::Null => "{}".to_owned(),
         json => json.to_string(),
     };
-    let (id, name) = value["id"].as_str().zip(named["name"].as_str()).ok_or("has a tool call without an `id` or a `name`")?;
+    let (id, name) = value["id"]
+        .as_str()
+        .zip(named["name"].as_str())
+        .ok_or("has a tool call without an `id` or a `name`")?;
     Ok(ToolCall { id: id.into(), name: name.into(), arguments })
 }
 
@@ -77,14 +89,23 @@ fn content(value: &Value) -> Result<(Vec<Part>, String), String> {
             (Value::Null, _) => {}
             (Value::String(text), _) => parts.push(Part::Text(text.clone())),
             (_, Some("text" | "input_text" | "output_text")) => {
-                parts.push(Part::Text(block["text"].as_str().ok_or("has a text block without `text`")?.into()));
+                parts.push(Part::Text(
+                    block["text"].as_str().ok_or("has a text block without `text`")?.into(),
+                ));
             }
-            (_, Some("image" | "image_url" | "input_image")) => parts.push(Part::Image(Image::Url(image(block)?))),
-            (_, Some("reasoning" | "thinking")) => reasoning += first(block, &["reasoning", "thinking"]).as_str().unwrap_or_default(),
+            (_, Some("image" | "image_url" | "input_image")) => {
+                parts.push(Part::Image(Image::Url(image(block)?)))
+            }
+            (_, Some("reasoning" | "thinking")) => {
+                reasoning += first(block, &["reasoning", "thinking"]).as_str().unwrap_or_default()
+            }
             // They repeat `tool_calls`.
             (_, Some("tool_call" | "tool_use")) => {}
             (_, Some(kind)) => {
-                return Err(format!("has a block of type {}, which is not supported; send text or an image", quote(kind)));
+                return Err(format!(
+                    "has a block of type {}, which is not supported; send text or an image",
+                    quote(kind)
+                ));
             }
             (_, None) => return Err("has content that is neither text nor blocks with a `type`".into()),
         }
@@ -100,7 +121,9 @@ fn image(block: &Value) -> Result<String, &'static str> {
     }
     let kind = first(source, &["mime_type", "mimeType", "media_type"]).as_str();
     let inline = kind.zip(first(source, &["base64", "data"]).as_str());
-    inline.map(|(kind, data)| format!("data:{kind};base64,{data}")).ok_or("has an image with no `url`, and no data with a `mime_type`")
+    inline
+        .map(|(kind, data)| format!("data:{kind};base64,{data}"))
+        .ok_or("has an image with no `url`, and no data with a `mime_type`")
 }
 
 fn first<'a>(value: &'a Value, keys: &[&str]) -> &'a Value {

@@ -30,7 +30,8 @@ impl Interrupt {
         let mut all = Vec::<Self>::new();
         for stored in open.into_iter().filter(|stored| stored.open.request.kind.takes_answer()) {
             let (run, request) = (stored.run, &stored.open.request);
-            let is_sibling = |it: &&mut Self| (it.run, &it.first.scope) == (run, &request.scope) && is_review(&it.first);
+            let is_sibling =
+                |it: &&mut Self| (it.run, &it.first.scope) == (run, &request.scope) && is_review(&it.first);
             match all.iter_mut().find(is_sibling).filter(|_| is_review(request)) {
                 Some(interrupt) => interrupt.requests.push(stored),
                 None => {
@@ -60,7 +61,8 @@ impl Interrupt {
     }
 
     pub(crate) fn value(&self) -> Value {
-        let arguments = |request: &Request| message::arguments(&request.arguments).unwrap_or_else(|| json!({}));
+        let arguments =
+            |request: &Request| message::arguments(&request.arguments).unwrap_or_else(|| json!({}));
         let requests = self.requests.iter().map(|stored| &stored.open.request);
         match self.first.kind {
             RequestKind::Question => arguments(&self.first),
@@ -70,7 +72,8 @@ impl Interrupt {
             }
             _ => {
                 let action = |it: &Request| json!({ "name": it.tool, "args": arguments(it), "description": description(it) });
-                let review = |it: &Request| json!({ "action_name": it.tool, "allowed_decisions": decisions(it.kind) });
+                let review =
+                    |it: &Request| json!({ "action_name": it.tool, "allowed_decisions": decisions(it.kind) });
                 json!({
                     "action_requests": Vec::from_iter(requests.clone().map(action)),
                     "review_configs": Vec::from_iter(requests.map(review)),
@@ -85,14 +88,23 @@ impl Interrupt {
             RequestKind::Question => vec![result(value, false)],
             RequestKind::ClientTool => {
                 let value = value.get(&self.first.call_id).unwrap_or(value);
-                match value.as_object().filter(|fields| fields.len() == 1).and_then(|fields| fields.get("error")) {
+                match value
+                    .as_object()
+                    .filter(|fields| fields.len() == 1)
+                    .and_then(|fields| fields.get("error"))
+                {
                     Some(error) => vec![result(error, true)],
                     None => vec![result(value, false)],
                 }
             }
             _ => {
                 let given = value["decisions"].as_array().filter(|all| all.len() == self.requests.len());
-                let count = || format!("needs `decisions`, a list of {}: one for each action, in order", self.requests.len());
+                let count = || {
+                    format!(
+                        "needs `decisions`, a list of {}: one for each action, in order",
+                        self.requests.len()
+                    )
+                };
                 let decide = |(stored, it): (&StoredRequest, _)| decision(&stored.open.request, it);
                 self.requests.iter().zip(given.ok_or_else(count)?).map(decide).collect::<Result<_, _>>()?
             }
@@ -106,22 +118,35 @@ pub fn resume<'a>(open: &'a [Interrupt], value: Option<&Value>) -> Result<Vec<An
     let refuse = |problem: String| Invalid::new(RESUME, problem);
     let (shown, breakpoints): (Vec<_>, Vec<_>) = open.iter().partition(|it| it.is_shown());
     let mut given = Vec::from_iter(breakpoints.into_iter().map(|it| (it, &Value::Null)));
-    let named = |key: &str| shown.iter().find(|it| it.id == key || (it.first.kind == RequestKind::ClientTool && it.first.call_id == key));
-    let is_id = |key: &String| named(key).is_some() || (key.len() == 32 && key.bytes().all(|byte| byte.is_ascii_hexdigit()));
+    let named = |key: &str| {
+        shown
+            .iter()
+            .find(|it| it.id == key || (it.first.kind == RequestKind::ClientTool && it.first.call_id == key))
+    };
+    let is_id = |key: &String| {
+        named(key).is_some() || (key.len() == 32 && key.bytes().all(|byte| byte.is_ascii_hexdigit()))
+    };
     match (value, &shown[..]) {
         (Some(Value::Object(by_id)), _) if !by_id.is_empty() && by_id.keys().all(is_id) => {
             for (id, value) in by_id {
-                let gone = || refuse(format!("{} is no open interrupt; it may have been answered", quote(id)));
+                let gone =
+                    || refuse(format!("{} is no open interrupt; it may have been answered", quote(id)));
                 given.push((*named(id).ok_or_else(gone)?, value));
             }
         }
         (None, _) | (_, []) => {}
         (Some(value), [only]) => given.push((*only, value)),
-        (Some(_), several) => return Err(refuse(format!("must be a map by id, as {} interrupts are open", several.len()))),
+        (Some(_), several) => {
+            return Err(refuse(format!("must be a map by id, as {} interrupts are open", several.len())));
+        }
     }
-    let answers = given.into_iter().map(|(interrupt, value)| interrupt.answers(value)).collect::<Result<Vec<_>, _>>();
+    let answers =
+        given.into_iter().map(|(interrupt, value)| interrupt.answers(value)).collect::<Result<Vec<_>, _>>();
     let answers = Vec::from_iter(answers.map_err(refuse)?.into_iter().flatten());
-    answers.iter().try_for_each(|(stored, answer)| stored.open.check(answer)).map_err(|it| refuse(it.to_string()))?;
+    answers
+        .iter()
+        .try_for_each(|(stored, answer)| stored.open.check(answer))
+        .map_err(|it| refuse(it.to_string()))?;
     Ok(answers)
 }
 
@@ -139,7 +164,9 @@ fn decisions(kind: RequestKind) -> &'static [&'static str] {
 
 fn description(request: &Request) -> String {
     match request.kind {
-        RequestKind::UnknownOutcome => format!("The call of {} may have taken effect. Make it again?", request.tool),
+        RequestKind::UnknownOutcome => {
+            format!("The call of {} may have taken effect. Make it again?", request.tool)
+        }
         RequestKind::Pause => format!("{} waits for approval: {}", request.tool, request.reason),
         _ => format!("The call of {} needs approval. {}", request.tool, request.reason).trim_end().to_owned(),
     }
@@ -149,15 +176,24 @@ fn decision(request: &Request, decision: &Value) -> Result<Answer, String> {
     let allowed = decisions(request.kind);
     match decision["type"].as_str().filter(|kind| allowed.contains(kind)) {
         Some("approve") => Ok(Answer::Approve { arguments: None }),
-        Some("reject") => Ok(Answer::Deny { reason: decision["message"].as_str().unwrap_or_default().into() }),
+        Some("reject") => {
+            Ok(Answer::Deny { reason: decision["message"].as_str().unwrap_or_default().into() })
+        }
         Some("respond") => Ok(result(&decision["message"], false)),
         Some(_) => match decision.get("edited_action").or(decision.get("editedAction")) {
             Some(edited) if edited["name"].as_str().is_none_or(|name| name == request.tool) => {
                 Ok(Answer::Approve { arguments: Some(edited["args"].to_string()) })
             }
-            _ => Err(format!("an edit needs an `edited_action`, which keeps the name {}", quote(&request.tool))),
+            _ => Err(format!(
+                "an edit needs an `edited_action`, which keeps the name {}",
+                quote(&request.tool)
+            )),
         },
-        None => Err(format!("the `type` of the decision on {} must be one of {}", quote(&request.tool), allowed.join(", "))),
+        None => Err(format!(
+            "the `type` of the decision on {} must be one of {}",
+            quote(&request.tool),
+            allowed.join(", ")
+        )),
     }
 }
 

@@ -59,7 +59,8 @@ impl Said {
     }
 
     fn add_reply(&self, said: &Assistant, json: &mut Value) {
-        let (valid, invalid): (Vec<_>, Vec<_>) = said.calls.iter().map(call).partition(|it| it["type"] == "tool_call");
+        let (valid, invalid): (Vec<_>, Vec<_>) =
+            said.calls.iter().map(call).partition(|it| it["type"] == "tool_call");
         (json["tool_calls"], json["invalid_tool_calls"]) = (valid.into(), invalid.into());
         if !said.reasoning.is_empty() {
             json["additional_kwargs"]["reasoning_content"] = said.reasoning.as_str().into();
@@ -82,7 +83,9 @@ pub fn call(ToolCall { id, name, arguments }: &ToolCall) -> Value {
         return json!({ "type": "invalid_tool_call", "id": id, "name": name, "args": arguments, "error": error });
     };
     // The names by which clients know a subagent's call.
-    if let ("task", Some(agent), Some(prompt)) = (name.as_str(), args.get("agent").cloned(), args.get("prompt").cloned()) {
+    if let ("task", Some(agent), Some(prompt)) =
+        (name.as_str(), args.get("agent").cloned(), args.get("prompt").cloned())
+    {
         (args["subagent_type"], args["description"]) = (agent, prompt);
     }
     json!({ "type": "tool_call", "id": id, "name": name, "args": args })
@@ -107,7 +110,9 @@ fn content(parts: &[Part]) -> Value {
     let block = |part: &Part| match part {
         Part::Text(text) => json!({ "type": "text", "text": text }),
         Part::Image(Image::Url(url)) => image(url),
-        Part::Image(Image::Inline { media_type, base64 }) => image(&format!("data:{media_type};base64,{base64}")),
+        Part::Image(Image::Inline { media_type, base64 }) => {
+            image(&format!("data:{media_type};base64,{base64}"))
+        }
     };
     match parts {
         [] | [Part::Text(_)] => content_text(parts).into(),

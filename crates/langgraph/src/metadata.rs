@@ -17,7 +17,9 @@ pub fn stored(metadata: JsonObject) -> Metadata {
 }
 
 pub fn shown(metadata: &Metadata) -> JsonObject {
-    let value = |text: &str| text.strip_prefix(JSON).and_then(|json| serde_json::from_str(json).ok()).unwrap_or(text.into());
+    let value = |text: &str| {
+        text.strip_prefix(JSON).and_then(|json| serde_json::from_str(json).ok()).unwrap_or(text.into())
+    };
     let entries = metadata.iter().filter(|(key, _)| !key.starts_with(OWN) && *key != VARIANT);
     entries.map(|(key, text)| (key.clone(), value(text))).collect()
 }

@@ -80,7 +80,8 @@ pub fn error(stop: &Stop) -> Value {
 pub fn webhook(run: &RunRecord, event: Status, view: &View) -> Value {
     let mut body = describe(run, false);
     (body["status"], body["values"]) = (status(event, true).into(), view.values());
-    if let Some(outcome) = run.outcome.as_ref().filter(|_| matches!(event, Status::Failed | Status::TimedOut)) {
+    if let Some(outcome) = run.outcome.as_ref().filter(|_| matches!(event, Status::Failed | Status::TimedOut))
+    {
         body["error"] = error(&outcome.stop);
     }
     body

@@ -86,7 +86,9 @@ impl View {
         let strand = self.fold.strand(scope);
         let named = |(index, message): (usize, &Arc<Message>)| {
             let known = self.said.get(index).filter(|said| said.message == *message).cloned();
-            known.unwrap_or_else(|| Said::new(format!("{}-{scope}-{index}", self.run_name()), Arc::clone(message)))
+            known.unwrap_or_else(|| {
+                Said::new(format!("{}-{scope}-{index}", self.run_name()), Arc::clone(message))
+            })
         };
         values(Vec::from_iter(strand.messages.iter().enumerate().map(named)).iter(), &strand.state)
     }
@@ -104,13 +106,18 @@ impl View {
     /// Leaves out what the thread has already, since many clients send the whole conversation each time.
     pub fn news(&self, given: Vec<Given>) -> Result<Vec<Given>, Invalid> {
         let known: HashMap<_, _> = self.said.iter().map(|said| (said.id.as_str(), &said.message)).collect();
-        let mut calls = Vec::from_iter(self.said.iter().filter_map(Said::assistant).flat_map(|it| &it.calls).map(|it| it.id.clone()));
+        let mut calls = Vec::from_iter(
+            self.said.iter().filter_map(Said::assistant).flat_map(|it| &it.calls).map(|it| it.id.clone()),
+        );
         let mut news = Vec::new();
         for (id, message) in given {
             match (known.get(id.as_str()), &message) {
                 (Some(old), _) if old.text() == message.text() => {}
                 (Some(_), _) => {
-                    let problem = format!("changes the message {}; to edit it, go on from the checkpoint before it", quote(&id));
+                    let problem = format!(
+                        "changes the message {}; to edit it, go on from the checkpoint before it",
+                        quote(&id)
+                    );
                     return Err(Invalid::new("input.messages", problem));
                 }
                 // Some clients close open calls themselves. Here the end of their run does.
@@ -138,7 +145,8 @@ impl View {
     /// The id of the reply whose text a node has written.
     pub(crate) fn id_of_spoken(&self, message: &Message) -> Option<&str> {
         let Message::Assistant(written) = message else { return None };
-        let alike = self.spoken.values().filter(|said| said.assistant().is_some_and(|it| it.text == written.text));
+        let alike =
+            self.spoken.values().filter(|said| said.assistant().is_some_and(|it| it.text == written.text));
         alike.map(|said| said.id.as_str()).min()
     }
 
@@ -148,7 +156,9 @@ impl View {
         self.fold.apply(entry);
         match &said {
             Some(said) if entry.scope.is_root() => self.add(said, &entry.event),
-            Some(said) if said.ending.is_some() => drop(self.spoken.insert(entry.scope.clone(), said.clone())),
+            Some(said) if said.ending.is_some() => {
+                drop(self.spoken.insert(entry.scope.clone(), said.clone()))
+            }
             _ => {}
         }
         Change { said, is_checkpoint: entry.scope.is_root() && self.advance(entry) }
@@ -160,7 +170,9 @@ impl View {
         Some(match event {
             Event::MessageAdded { source: Source::Note, .. } => return None,
             Event::MessageAdded { id, .. } => Said::new(own(id.as_deref()), message),
-            Event::MessageWritten { id, .. } => Said::new(own(id.as_deref().or(self.id_of_spoken(&message))), message),
+            Event::MessageWritten { id, .. } => {
+                Said::new(own(id.as_deref().or(self.id_of_spoken(&message))), message)
+            }
             Event::ModelReplied(reply) => Said {
                 ending: Some((reply.finish, reply.usage)),
                 ..Said::new(reply_id(self.run?, reply.attempt), message)
@@ -176,7 +188,9 @@ impl View {
     fn add(&mut self, said: &Said, event: &Event) {
         self.spoken.retain(|_, spoken| spoken.id != said.id);
         match event {
-            Event::MessageWritten { id: Some(id), .. } if let Some(old) = self.said.iter_mut().rfind(|it| it.id == *id) => {
+            Event::MessageWritten { id: Some(id), .. }
+                if let Some(old) = self.said.iter_mut().rfind(|it| it.id == *id) =>
+            {
                 old.clone_from(said);
             }
             Event::ReplyRevised { .. } => {}
@@ -190,12 +204,16 @@ impl View {
         let (mut seq, is_idle) = (entry.seq, self.fold.run.is_none());
         let source = match &entry.event {
             Event::RunStarted { run, agent } => {
-                (self.run, self.agent, self.inputs, self.failure) = (Some(*run), Some(agent.clone()), 0, None);
+                (self.run, self.agent, self.inputs, self.failure) =
+                    (Some(*run), Some(agent.clone()), 0, None);
                 return false;
             }
             Event::MessageAdded { source: Source::Note, .. } => return false,
             Event::MessageAdded { source: Source::Input, .. } => Origin::Input,
-            Event::MessageAdded { .. } | Event::MessageWritten { .. } | Event::StateUpdated(_) | Event::StateWritten(_)
+            Event::MessageAdded { .. }
+            | Event::MessageWritten { .. }
+            | Event::StateUpdated(_)
+            | Event::StateWritten(_)
                 if is_idle =>
             {
                 Origin::Update
@@ -214,7 +232,8 @@ impl View {
             }
             Event::RunEnded { stop, .. } => {
                 self.spoken.clear();
-                self.failure = matches!(stop.reason.status(), Status::Failed | Status::TimedOut).then(|| stop.clone());
+                self.failure =
+                    matches!(stop.reason.status(), Status::Failed | Status::TimedOut).then(|| stop.clone());
                 if !self.has_changed {
                     return false;
                 }
@@ -222,19 +241,25 @@ impl View {
             }
             event => {
                 self.has_changed |= event.message().is_some()
-                    || matches!(event, Event::StateUpdated(_) | Event::StateWritten(_) | Event::SuperStepEnded);
+                    || matches!(
+                        event,
+                        Event::StateUpdated(_) | Event::StateWritten(_) | Event::SuperStepEnded
+                    );
                 return false;
             }
         };
         // The messages of one input are one checkpoint, and so are the parts of one update.
         let goes_on = match source {
             Origin::Input => self.inputs > 0,
-            Origin::Update => (self.mark.source, self.mark.at, self.mark.seq.plus(1)) == (source, entry.at, seq),
+            Origin::Update => {
+                (self.mark.source, self.mark.at, self.mark.seq.plus(1)) == (source, entry.at, seq)
+            }
             Origin::Loop => false,
         };
         self.inputs += usize::from(source == Origin::Input);
         let parent = if goes_on { self.mark.parent } else { Some(self.mark.seq) };
-        self.mark = Mark { seq, at: entry.at, parent, source, run: self.run.filter(|_| source != Origin::Update) };
+        self.mark =
+            Mark { seq, at: entry.at, parent, source, run: self.run.filter(|_| source != Origin::Update) };
         self.has_changed = false;
         true
     }

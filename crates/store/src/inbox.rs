@@ -1,7 +1,7 @@
 //! Letters to runs, and the open requests that some of them answer.
 
 use longrun_core::{
-    id::{LetterNo, QueueName, RunId, Seq, TenantId, UserId, WorkerId},
+    id::{IdempotencyKey, LetterNo, QueueName, RunId, Seq, TenantId, UserId, WorkerId},
     inbox::{Inbox, Letter},
     limits,
     log::codec,
@@ -9,8 +9,9 @@ use longrun_core::{
 };
 
 use crate::{
-    Listed, Page, Store, StoreError,
+    Listed, Page, Spent, Store, StoreError,
     db::{Connection, Row, sql},
+    spent_keys,
     threads::by_tenant,
 };
 
@@ -37,20 +38,30 @@ pub struct StoredRequest {
 
 impl Store {
     pub async fn send(&self, tenant: &TenantId, run: RunId, letter: &Letter) -> Result<Sent, StoreError> {
-        let lock = "
-            SELECT id FROM active_runs WHERE id = $1 AND EXISTS (SELECT 1 FROM runs WHERE id = $1 AND tenant = $2)
-            FOR UPDATE";
         // Before the transaction, which may not idle for as long as a large letter can take.
         let encoded = codec::encode(letter);
         let mut tx = self.db.begin().await?;
-        let sent = match tx.one(sql(lock).bind(run).bind(tenant)).await? {
-            None => Sent::NotActive,
-            Some(_) => match refuse(&mut tx, run, letter).await? {
-                Some(refusal) => refusal,
-                None => Sent::Delivered { woken: deliver(&mut tx, run, letter, &encoded).await? },
-            },
-        };
+        let sent = send(&mut tx, tenant, run, letter, &encoded).await?;
         tx.commit().await.map(|()| sent)
+    }
+
+    /// Sends a letter of an end user's and spends a key, or does neither. `None` if the key was spent before.
+    pub async fn send_once(
+        &self,
+        tenant: &TenantId,
+        run: RunId,
+        letter: &Letter,
+        key: &IdempotencyKey,
+        user: &UserId,
+    ) -> Result<Option<Sent>, StoreError> {
+        let encoded = codec::encode(letter);
+        let mut tx = self.db.begin().await?;
+        let sent = send(&mut tx, tenant, run, letter, &encoded).await?;
+        match (spent_keys::spend(&mut tx, tenant, key, user, run).await?, sent) {
+            (Spent::Before, _) => tx.rollback().await.map(|()| None),
+            (Spent::Now, sent @ Sent::Delivered { .. }) => tx.commit().await.map(|()| Some(sent)),
+            (Spent::Now, refusal) => tx.rollback().await.map(|()| Some(refusal)),
+        }
     }
 
     /// The letters that wait for a run, with its counter from the same instant.
@@ -131,6 +142,25 @@ impl Store {
         let select = select.with("ORDER BY key LIMIT ?", page.size + 1);
         self.db.read_page(select, page.size, |row| row.bytes("payload")).await?.try_map(read)
     }
+}
+
+async fn send(
+    tx: &mut Connection,
+    tenant: &TenantId,
+    run: RunId,
+    letter: &Letter,
+    encoded: &[u8],
+) -> Result<Sent, StoreError> {
+    let lock = "
+        SELECT id FROM active_runs WHERE id = $1 AND EXISTS (SELECT 1 FROM runs WHERE id = $1 AND tenant = $2)
+        FOR UPDATE";
+    if tx.one(sql(lock).bind(run).bind(tenant)).await?.is_none() {
+        return Ok(Sent::NotActive);
+    }
+    Ok(match refuse(tx, run, letter).await? {
+        Some(refusal) => refusal,
+        None => Sent::Delivered { woken: deliver(tx, run, letter, encoded).await? },
+    })
 }
 
 /// Says why a locked run does not take a letter. An answer that it does take closes its request.

@@ -49,6 +49,7 @@ mod secrets;
 mod sequences;
 mod signing;
 mod skills;
+mod spent_keys;
 mod tags;
 mod thread_search;
 mod threads;
@@ -82,7 +83,7 @@ pub use self::{
     memories::{Found, MemoryCall, MemorySearch, NamespaceFilter},
     objects::StoredObject,
     occurrences::{Fired, Firing, Occurrence, Occurring},
-    outbox::{Attempted, Delivery, DeliveryFilter, DeliveryStatus},
+    outbox::{Attempted, Delivery, DeliveryFilter, DeliveryStatus, PartRecorded},
     recovery::{CRASH_LOOP_AFTER, Reaper, Requeued},
     removal::{Deleted, Erasure},
     runs::{Progress, RunFilter, RunRecord},
@@ -90,6 +91,7 @@ pub use self::{
     sequences::Sequence,
     signing::SigningSecret,
     skills::SkillVersion,
+    spent_keys::Spent,
     thread_search::{ThreadOrder, ThreadPhase, ThreadSearch},
     threads::{Appended, NewThread, ThreadFilter, ThreadKey, ThreadRecord},
     usage::{Charge, UsageQuery, UsageRow},

@@ -28,6 +28,8 @@ pub struct Delivery {
     pub request: Option<(RunId, Request)>,
     pub status: DeliveryStatus,
     pub attempts: i64,
+    /// Those already sent, if it goes as several messages.
+    pub parts: usize,
     /// Of the latest attempt that failed.
     pub error: String,
     pub created_at: Timestamp,
@@ -51,12 +53,29 @@ pub struct DeliveryFilter {
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Attempted {
     Delivered,
-    Again { after: Duration, error: String },
-    GivenUp { error: String },
+    Again {
+        after: Duration,
+        error: String,
+    },
+    /// Like `Again`, but the attempt does not count.
+    PutOff {
+        after: Duration,
+        error: String,
+    },
+    GivenUp {
+        error: String,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum PartRecorded {
+    GoOn,
+    /// A later attempt has begun, or the delivery is gone.
+    Overtaken,
 }
 
 const COLUMNS: &str =
-    "key, run, tenant, receiver, event, status, attempts, error, created_at, next_at, ended_at";
+    "key, run, tenant, receiver, event, status, attempts, parts, error, created_at, next_at, ended_at";
 const AGAIN: &str =
     "UPDATE outbox SET status = 'pending', attempts = 0, next_at = now_ms(), ended_at = NULL WHERE ";
 
@@ -109,11 +128,16 @@ impl Store {
         let failure = |set| sql(set).then(latest).bind(delivery.id.key).bind(delivery.attempts);
         let record = match attempted {
             Attempted::Delivered => sql(
-                "UPDATE outbox SET status = 'delivered', next_at = NULL, ended_at = now_ms() WHERE key = $1",
+                "UPDATE outbox SET status = 'delivered', parts = 0, next_at = NULL, ended_at = now_ms() WHERE key = $1",
             )
             .bind(delivery.id.key),
             Attempted::Again { after, error } => {
                 failure("UPDATE outbox SET error = $3, next_at = now_ms() + $4")
+                    .bind(error.as_bytes())
+                    .bind(millis(*after))
+            }
+            Attempted::PutOff { after, error } => {
+                failure("UPDATE outbox SET error = $3, next_at = now_ms() + $4, attempts = attempts - 1")
                     .bind(error.as_bytes())
                     .bind(millis(*after))
             }
@@ -123,6 +147,35 @@ impl Store {
             .bind(error.as_bytes()),
         };
         self.db.writer().await?.run(record).await
+    }
+
+    /// Notes how many parts have been sent, and renews the attempt's lease for the next.
+    pub async fn record_parts(
+        &self,
+        delivery: &Delivery,
+        parts: usize,
+        lease: Duration,
+    ) -> Result<PartRecorded, StoreError> {
+        let record = "
+            UPDATE outbox SET parts = $3, next_at = now_ms() + $4
+            WHERE key = $1 AND attempts = $2 AND status = 'pending' RETURNING key";
+        let record =
+            sql(record).bind(delivery.id.key).bind(delivery.attempts).bind(parts).bind(millis(lease));
+        let rows = self.db.writer().await?.all(record).await?;
+        Ok(if rows.is_empty() { PartRecorded::Overtaken } else { PartRecorded::GoOn })
+    }
+
+    /// Whether it is younger than `patience`, and an earlier one of its thread is pending for the same receiver.
+    pub async fn is_behind_another(
+        &self,
+        delivery: &Delivery,
+        patience: Duration,
+    ) -> Result<bool, StoreError> {
+        let select = "
+            SELECT e.key FROM outbox d JOIN outbox e ON e.thread = d.thread AND e.key < d.key
+            WHERE d.key = $1 AND d.created_at > now_ms() - $2 AND e.receiver = d.receiver AND e.status = 'pending'
+            LIMIT 1";
+        Ok(self.db.read_one(sql(select).bind(delivery.id.key).bind(millis(patience))).await?.is_some())
     }
 
     /// Newest first.
@@ -204,6 +257,7 @@ fn read(row: &Row) -> Result<Delivery, StoreError> {
             _ => DeliveryStatus::Pending,
         },
         attempts: row.get("attempts")?,
+        parts: row.get::<i64>("parts")?.try_into().unwrap_or_default(),
         error: row.text("error")?,
         created_at: Timestamp(row.get("created_at")?),
         next_at: row.time("next_at")?,

@@ -71,12 +71,18 @@ const SELECT: &str = "
 
 impl Store {
     pub async fn run(&self, tenant: &TenantId, id: RunId) -> Result<Option<RunRecord>, StoreError> {
-        self.db.read_one(select(tenant, id).then(" AND o.deleted IS NULL")).await?.as_ref().map(read).transpose()
+        self.db
+            .read_one(select(tenant, id).then(" AND o.deleted IS NULL"))
+            .await?
+            .as_ref()
+            .map(read)
+            .transpose()
     }
 
     /// Does nothing to one that has not ended.
     pub async fn delete_run(&self, tenant: &TenantId, id: RunId) -> Result<(), StoreError> {
-        let delete = sql("UPDATE runs SET deleted = true WHERE id = $1 AND tenant = $2 AND status IS NOT NULL");
+        let delete =
+            sql("UPDATE runs SET deleted = true WHERE id = $1 AND tenant = $2 AND status IS NOT NULL");
         let mut tx = self.db.begin().await?;
         tx.run(delete.bind(id).bind(tenant)).await?;
         tx.commit().await

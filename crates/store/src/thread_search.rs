@@ -72,13 +72,19 @@ impl Store {
 
     pub async fn count_threads(&self, tenant: &TenantId, search: &ThreadSearch) -> Result<i64, StoreError> {
         let count = "SELECT count(*) AS threads FROM threads o LEFT JOIN active_runs a ON a.id = o.head";
-        self.db.read(search.filter(count, tenant, self.db.is_postgres())).await?.iter().map(|row| row.get::<i64>("threads")).sum()
+        self.db
+            .read(search.filter(count, tenant, self.db.is_postgres()))
+            .await?
+            .iter()
+            .map(|row| row.get::<i64>("threads"))
+            .sum()
     }
 }
 
 impl ThreadSearch {
     fn filter<'a>(&'a self, select: &'static str, tenant: &'a TenantId, is_postgres: bool) -> Statement<'a> {
-        let among = if is_postgres { "AND o.id = ANY(?)" } else { "AND o.id IN (SELECT value FROM json_each(?))" };
+        let among =
+            if is_postgres { "AND o.id = ANY(?)" } else { "AND o.id IN (SELECT value FROM json_each(?))" };
         let mut statement = tags::filter(sql(select).bind(tenant), tenant, Owner::Thread, &self.metadata)
             .then(by_tenant(self.user.is_none() && self.metadata.is_empty() && self.ids.is_none()))
             .then(" AND NOT o.is_child")
@@ -88,8 +94,14 @@ impl ThreadSearch {
             let tag = |owner, key: &str| tags::of(tenant, owner, &[(key.into(), agent.clone())].into()).pop();
             statement = statement
                 .with("AND (EXISTS (SELECT 1 FROM runs WHERE thread = o.key AND agent = ?)", agent.as_str())
-                .with_some("OR EXISTS (SELECT 1 FROM tags WHERE thread = o.key AND tag = ?)", tag(Owner::Thread, key))
-                .with_some("OR EXISTS (SELECT 1 FROM tags WHERE thread = o.key AND tag = ?)", tag(Owner::Run, VARIANT))
+                .with_some(
+                    "OR EXISTS (SELECT 1 FROM tags WHERE thread = o.key AND tag = ?)",
+                    tag(Owner::Thread, key),
+                )
+                .with_some(
+                    "OR EXISTS (SELECT 1 FROM tags WHERE thread = o.key AND tag = ?)",
+                    tag(Owner::Run, VARIANT),
+                )
                 .then(")");
         }
         let Some(phase) = self.phase else { return statement };

@@ -124,7 +124,9 @@ impl Store {
         entries: Metadata,
     ) -> Result<Option<Result<Metadata, Invalid>>, StoreError> {
         let mut tx = self.db.begin().await?;
-        let Some(row) = tx.one(sql("SELECT metadata FROM threads WHERE key = $1 FOR UPDATE").bind(thread)).await? else {
+        let Some(row) =
+            tx.one(sql("SELECT metadata FROM threads WHERE key = $1 FOR UPDATE").bind(thread)).await?
+        else {
             return tx.rollback().await.map(|()| None);
         };
         let mut metadata: Metadata = row.optional_payload("metadata")?.unwrap_or_default();

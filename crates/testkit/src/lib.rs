@@ -1,4 +1,5 @@
-//! What tests put around Longrun: a scripted model, tool servers, a receiver of webhooks, private services and a fault proxy.
+//! What tests put around Longrun: a scripted model, tool servers, a receiver of webhooks, a Slack, private services
+//! and a fault proxy.
 //!
 //! Internal and never published. Everything here listens on loopback only and stops when dropped.
 
@@ -9,4 +10,5 @@ pub mod node;
 pub mod proxy;
 pub mod receiver;
 pub mod services;
+pub mod slack;
 pub mod tools;

@@ -97,6 +97,12 @@ impl Receiver {
     }
 }
 
+/// The `webhook-signature` of a post to Longrun, by the scheme's own library.
+pub fn signature(secret: &str, id: &str, time: i64, body: &str) -> String {
+    let signer = standardwebhooks::Webhook::new(secret).expect("a secret");
+    signer.sign(id, time, body.as_bytes()).expect("a signature")
+}
+
 impl Post {
     pub fn id(&self) -> &str {
         self.headers.get("webhook-id").and_then(|id| id.to_str().ok()).unwrap_or_default()

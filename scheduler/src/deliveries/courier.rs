@@ -3,15 +3,17 @@
 use std::time::Duration;
 
 use longrun_bus::{Exchange, Publication};
+use longrun_channels::{ChannelSettings, Channels};
 use longrun_control::Control;
-use longrun_core::{delivery::Receiver, hosts::HostRules, id::Seq};
+use longrun_core::{delivery::Receiver, hosts::HostRules, id::Seq, time::Timestamp};
+use longrun_egress::webhook::{Key, Poster, Setback, read_url};
 use longrun_langgraph::View;
 use longrun_store::{Attempted, Delivery, RunRecord, StoreError};
 
 use super::{
+    chat,
     notice::Notice,
-    settings::{DeliverySettings, Webhook, read_url},
-    webhook::{Key, Poster, Setback},
+    settings::{DeliverySettings, Webhook},
 };
 
 /// For the database's part in an attempt.
@@ -28,16 +30,18 @@ pub(super) struct Courier {
     /// For the operator's URLs, and for users'.
     trusting: Poster,
     guarded: Poster,
+    channels: Channels,
 }
 
 impl Courier {
-    pub fn new(control: Control, settings: DeliverySettings) -> Self {
+    pub fn new(control: Control, settings: DeliverySettings, channels: &ChannelSettings) -> Self {
         // Rules that cannot be read allow nothing.
         let hosts = settings.hosts().unwrap_or_default();
         Self {
             exchange: settings.exchange.as_ref().and_then(|name| control.bus().exchange(name)),
             trusting: Poster::new(None, settings.timeout),
             guarded: Poster::new(Some(hosts.clone()), settings.timeout),
+            channels: channels.open(settings.timeout).unwrap_or_default(),
             control,
             settings,
             hosts,
@@ -71,6 +75,12 @@ impl Courier {
         Ok(match &delivery.receiver {
             Receiver::Exchange => self.publish(delivery, &run, &notice).await,
             Receiver::Webhook(name) => self.tell_operator(name, &notice).await,
+            Receiver::Channel(name) => match self.channels.get(name) {
+                Some(channel) => {
+                    chat::tell(self.control.store(), channel, delivery, &run, self.lease()).await?
+                }
+                None => Err(format!("this scheduler has no `channels.{name}`").into()),
+            },
             Receiver::Origin(_) => {
                 if run.metadata.contains_key(longrun_langgraph::run::WEBHOOK) {
                     notice.body = self.for_langgraph(delivery, &run).await?;
@@ -108,17 +118,24 @@ impl Courier {
             tracing::warn!(webhook = name, why, "the url or the secret of a webhook cannot be used");
             "its url or its secret cannot be used; the scheduler's log says why".to_owned()
         })?;
-        self.trusting.post(url, &keys, notice).await
+        self.trusting.post(url, &keys, &notice.id, &notice.body).await
     }
 
     /// The rules are those of now, not of when the run was admitted.
     async fn tell_user(&self, run: &RunRecord, secrets: &str, notice: &Notice) -> Result<(), Setback> {
         let url =
             self.hosts.check(run.spec.webhook.as_deref().unwrap_or_default()).map_err(Setback::lasting)?;
-        self.guarded.post(url, &Key::all(secrets)?, notice).await
+        self.guarded.post(url, &Key::all(secrets)?, &notice.id, &notice.body).await
     }
 
-    fn after(&self, delivery: &Delivery, Setback { error, lasting, retry_after }: Setback) -> Attempted {
+    fn after(&self, delivery: &Delivery, setback: Setback) -> Attempted {
+        let Setback { error, lasting, retry_after, is_wait } = setback;
+        if is_wait
+            && Timestamp::now().since(delivery.created_at) + retry_after.min(LONGEST_RETRY_AFTER)
+                < LONGEST_RETRY_AFTER
+        {
+            return Attempted::PutOff { after: retry_after.mul_f64(1.0 + fastrand::f64() / 5.0), error };
+        }
         let pause = match delivery.receiver {
             Receiver::Exchange if self.exchange.is_some() => Some(EXCHANGE_PAUSE),
             _ => self.settings.pause(delivery.attempts),

@@ -1,12 +1,13 @@
 //! Empties the outbox. Each receiver has its own few attempts in flight, so one that is dead delays no other.
 
+mod chat;
 mod courier;
 mod notice;
 mod settings;
-mod webhook;
 
 use std::{collections::HashMap, sync::Arc};
 
+use longrun_channels::ChannelSettings;
 use longrun_control::Control;
 use longrun_core::delivery::Receiver;
 use longrun_store::StoreError;
@@ -31,8 +32,8 @@ struct Dispatcher {
     receivers: HashMap<Id, Receiver>,
 }
 
-pub(crate) async fn dispatch(control: &Control, settings: &DeliverySettings) {
-    let courier = Arc::new(Courier::new(control.clone(), settings.clone()));
+pub(crate) async fn dispatch(control: &Control, settings: &DeliverySettings, channels: &ChannelSettings) {
+    let courier = Arc::new(Courier::new(control.clone(), settings.clone(), channels));
     let dispatcher = Mutex::new(Dispatcher { courier, attempts: JoinSet::new(), receivers: HashMap::new() });
     repeat("deliveries", TICK, || async { dispatcher.lock().await.pass().await }).await;
 }

@@ -8,11 +8,9 @@ use longrun_core::{
     invalid::Invalid,
     limits,
 };
+use longrun_egress::webhook::{Key, read_url};
 use longrun_secrets::Source;
 use serde::Deserialize;
-use url::Url;
-
-use super::webhook::Key;
 
 /// The `deliveries` section of the configuration.
 #[derive(Clone, Debug, Deserialize)]
@@ -106,9 +104,4 @@ impl DeliverySettings {
         }
         Ok(())
     }
-}
-
-pub(super) fn read_url(text: &str) -> Result<Url, String> {
-    let url = Url::parse(text).ok().filter(|url| matches!(url.scheme(), "http" | "https"));
-    url.ok_or_else(|| "is not a URL; start it with https:// or http://".into())
 }

@@ -163,7 +163,7 @@ impl Threads {
             }
             Self::Update { named, values, at } => {
                 let request = UpdateThreadStateRequest {
- writes: None,
+                    writes: None,
                     thread_id: named.thread,
                     values: Some(values),
                     checkpoint: at,

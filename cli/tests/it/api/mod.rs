@@ -20,6 +20,7 @@ mod agents;
 mod bad_input;
 mod busy;
 mod cancel;
+mod channels;
 mod deep;
 mod deliveries;
 mod effects;

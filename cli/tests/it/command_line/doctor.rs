@@ -4,6 +4,7 @@ use longrun_testkit::{
     proxy::Proxy,
     receiver::{Answer, Receiver},
     services::{Minio, Postgres, TestDatabase, shared_amqp_url, shared_redis_url},
+    slack::{self, Slack},
     tools::{ScriptedTool, ScriptedTools},
 };
 use serde_json::json;
@@ -87,6 +88,22 @@ async fn every_part_of_a_cluster_is_tried_and_each_failure_has_its_remedy() {
     services.iter().for_each(|(name, ..)| assert_fails(&checks, name, "is running"));
     assert_fails(&checks, "provider openai", "base URL");
     assert_fails(&checks, "mcp bank", "`mcp.bank`");
+}
+
+#[tokio::test]
+async fn a_channels_secrets_are_read_and_its_token_is_tried() {
+    let (home, slack) = (Home::new(), Slack::willing().await);
+    let channel = |secret: serde_json::Value, token: &str| json!({ "kind": "slack", "agent": "a", "allow": ["*"], "secret": secret, "token": token, "base_url": slack.base_url() });
+    let channels = json!({
+        "good": channel(json!("s"), slack::TOKEN),
+        "revoked": channel(json!("s"), "hunter2"),
+        "unset": channel(json!({ "env": "NO_SUCH_SECRET" }), slack::TOKEN),
+    });
+    home.write("longrun.yaml", json!({ "channels": channels }).to_string());
+    let checks = examine(&home, 1).await;
+    assert!(checks["channel good"].starts_with("ok"), "{checks:#?}");
+    assert_fails(&checks, "channel revoked", "invalid_auth");
+    assert_fails(&checks, "channel unset", "NO_SUCH_SECRET");
 }
 
 #[tokio::test]

@@ -180,7 +180,10 @@ impl Agent {
             return Err(Invalid::new("writes.messages", "belongs in `input`"));
         }
         for (field, value) in &spec.writes {
-            self.definition.state.write(field, value.clone()).map_err(|problem| Invalid::new("writes", problem))?;
+            self.definition
+                .state
+                .write(field, value.clone())
+                .map_err(|problem| Invalid::new("writes", problem))?;
         }
         let overridable = &self.definition.overridable;
         if let Some(name) = spec.overrides.keys().find(|name| !overridable.contains(name)) {

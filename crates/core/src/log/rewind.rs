@@ -144,7 +144,8 @@ fn effects_note(later: &[Entry]) -> Option<Event> {
     for Effect { call, arguments, outcome } in effects {
         let _ = write!(text, "\n- {}({}) {outcome}", call.name, excerpt(arguments, NOTE_CHARS));
     }
-    let note = |text| Event::MessageAdded { source: Source::Note, message: Arc::new(Message::user(text)), id: None };
+    let note =
+        |text| Event::MessageAdded { source: Source::Note, message: Arc::new(Message::user(text)), id: None };
     (text != NOTE_OPENING).then(|| note(text))
 }
 

@@ -89,9 +89,9 @@ impl Agent {
 /// Results of tools and notes of rails are left out, so that no web page or earlier memory passes for the user's word.
 pub fn conversation(before: &Strand, own: &[Entry], answer: &str) -> Message {
     let heard = own.iter().filter(|entry| entry.scope.is_root()).filter_map(|entry| match &entry.event {
-        Event::MessageAdded { source: Source::Input | Source::Steering | Source::FollowUp, message, .. } => {
-            Some(message)
-        }
+        Event::MessageAdded {
+            source: Source::Input | Source::Steering | Source::FollowUp, message, ..
+        } => Some(message),
         _ => None,
     });
     let mut said = Vec::from_iter(heard);

@@ -74,7 +74,8 @@ impl Execution<'_> {
         {
             return Err(misconfigured(format!(
                 "the checkpoint follows the node `{name}`, which this graph lacks"
-            )).into());
+            ))
+            .into());
         }
         if walk.is_none() {
             self.stage_defaults();

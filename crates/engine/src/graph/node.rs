@@ -173,7 +173,9 @@ impl<'a> Execution<'a> {
             }
             events.push(Event::MessageAdded {
                 source: Source::Input,
-                message: Arc::new(Message::user(&*text)), id: None });
+                message: Arc::new(Message::user(&*text)),
+                id: None,
+            });
         }
         Ok(events)
     }

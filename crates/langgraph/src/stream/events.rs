@@ -21,7 +21,8 @@ use crate::{
     message::{self, Said},
 };
 
-const CHANNELS: [&str; 9] = ["values", "updates", "messages", "tools", "lifecycle", "input", "checkpoints", "tasks", "custom"];
+const CHANNELS: [&str; 9] =
+    ["values", "updates", "messages", "tools", "lifecycle", "input", "checkpoints", "tasks", "custom"];
 /// An event's `seq` is a position of the thread's log, shifted so far, and a count of the events since.
 const COUNT_BITS: u32 = 20;
 
@@ -54,8 +55,15 @@ struct Place<'a> {
 
 impl Filter {
     pub fn check(&self) -> Result<(), Invalid> {
-        match self.channels.iter().find(|name| !CHANNELS.contains(&name.as_str()) && !name.starts_with("custom:")) {
-            Some(name) => Err(Invalid::new("channels", format!("{} is not one of {}", quote(name), CHANNELS.join(", ")))),
+        match self
+            .channels
+            .iter()
+            .find(|name| !CHANNELS.contains(&name.as_str()) && !name.starts_with("custom:"))
+        {
+            Some(name) => Err(Invalid::new(
+                "channels",
+                format!("{} is not one of {}", quote(name), CHANNELS.join(", ")),
+            )),
             None => Ok(()),
         }
     }
@@ -66,13 +74,17 @@ impl Filter {
     }
 
     fn passes(&self, channel: &str, namespace: &[String]) -> bool {
-        let is_wanted = |name: &String| name == channel || (name == "custom" && channel.starts_with("custom:"));
-        let matches = |(wanted, found): (&String, &String)| found == wanted || found.split(':').next() == Some(wanted);
+        let is_wanted =
+            |name: &String| name == channel || (name == "custom" && channel.starts_with("custom:"));
+        let matches =
+            |(wanted, found): (&String, &String)| found == wanted || found.split(':').next() == Some(wanted);
         let lies_in = |prefix: &Vec<String>| {
             let below = namespace.len().checked_sub(prefix.len());
-            below.is_some_and(|below| below <= self.depth.unwrap_or(below)) && prefix.iter().zip(namespace).all(matches)
+            below.is_some_and(|below| below <= self.depth.unwrap_or(below))
+                && prefix.iter().zip(namespace).all(matches)
         };
-        self.channels.iter().any(is_wanted) && self.namespaces.as_ref().is_none_or(|all| all.is_empty() || all.iter().any(lies_in))
+        self.channels.iter().any(is_wanted)
+            && self.namespaces.as_ref().is_none_or(|all| all.is_empty() || all.iter().any(lies_in))
     }
 }
 
@@ -129,7 +141,12 @@ impl EventWriter {
         let place = Place { narrator: root, namespace: Vec::new(), node: None };
         for interrupt in open.iter().filter(|it| it.is_shown()) {
             let key = format!("{}:{}", interrupt.id, root.position());
-            self.add(&place, "input", &key, || json!({ "interrupt_id": interrupt.id, "payload": interrupt.value() }));
+            self.add(
+                &place,
+                "input",
+                &key,
+                || json!({ "interrupt_id": interrupt.id, "payload": interrupt.value() }),
+            );
         }
         let ids = Vec::from_iter(open.iter().map(|it| it.id.as_str())).concat();
         self.lifecycle(root, &format!("{}:{ids}", root.position()), "interrupted", None);
@@ -139,7 +156,9 @@ impl EventWriter {
     /// An event of the root's that no entry stands for.
     pub fn lifecycle(&mut self, root: &Narrator, key: &str, event: &str, error: Option<&str>) {
         let place = Place { narrator: root, namespace: Vec::new(), node: None };
-        self.add(&place, "lifecycle", &format!("{}:{key}", root.run.id), || lifecycle(root, event, error, true));
+        self.add(&place, "lifecycle", &format!("{}:{key}", root.run.id), || {
+            lifecycle(root, event, error, true)
+        });
     }
 
     fn add(&mut self, place: &Place<'_>, channel: &str, id: &str, data: impl FnOnce() -> Value) {
@@ -147,7 +166,8 @@ impl EventWriter {
         if self.filter.since >= Some(self.seq) || !self.filter.passes(channel, &place.namespace) {
             return;
         }
-        let method = if channel == "input" { "input.requested" } else { channel.split(':').next().unwrap_or(channel) };
+        let method =
+            if channel == "input" { "input.requested" } else { channel.split(':').next().unwrap_or(channel) };
         let mut params = json!({ "namespace": place.namespace, "timestamp": place.narrator.at });
         if let Some(node) = place.node.filter(|_| matches!(channel, "messages" | "tools")) {
             params["node"] = node.into();
@@ -158,7 +178,14 @@ impl EventWriter {
         self.events.push(event);
     }
 
-    fn say(&mut self, place: &Place<'_>, id: &str, event: &str, key: impl std::fmt::Display, mut data: Value) {
+    fn say(
+        &mut self,
+        place: &Place<'_>,
+        id: &str,
+        event: &str,
+        key: impl std::fmt::Display,
+        mut data: Value,
+    ) {
         data["event"] = event.into();
         self.add(place, "messages", &format!("{id}:{event}:{key}"), || data);
     }
@@ -174,7 +201,13 @@ impl EventWriter {
         let mut blocks = self.draft(place, id);
         if blocks.last().is_none_or(|(last, _)| *last != channel) {
             self.finish_block(place, id, &blocks);
-            self.say(place, id, "content-block-start", blocks.len(), json!({ "index": blocks.len(), "content": block(channel, "") }));
+            self.say(
+                place,
+                id,
+                "content-block-start",
+                blocks.len(),
+                json!({ "index": blocks.len(), "content": block(channel, "") }),
+            );
             blocks.push((channel, String::new()));
         }
         let index = blocks.len() - 1;
@@ -219,7 +252,13 @@ impl EventWriter {
         for (index, call) in (blocks.len()..).zip(&reply.calls) {
             let chunk = json!({ "type": "tool_call_chunk", "id": call.id, "name": call.name, "args": "" });
             self.say(place, id, "content-block-start", index, json!({ "index": index, "content": chunk }));
-            self.say(place, id, "content-block-finish", index, json!({ "index": index, "content": message::call(call) }));
+            self.say(
+                place,
+                id,
+                "content-block-finish",
+                index,
+                json!({ "index": index, "content": message::call(call) }),
+            );
         }
         let usage = said.ending.map(|(_, usage)| ("usage", message::usage(usage)));
         self.say(place, id, "message-finish", "", usage.into_iter().collect());
@@ -228,7 +267,13 @@ impl EventWriter {
     /// A client drops a streamed message only once it has been in the values, and then is not.
     fn withdraw(&mut self, place: &Place<'_>, id: &str) {
         self.drafts.remove(id);
-        self.say(place, id, "error", "", json!({ "code": "abandoned", "message": "this attempt was abandoned" }));
+        self.say(
+            place,
+            id,
+            "error",
+            "",
+            json!({ "code": "abandoned", "message": "this attempt was abandoned" }),
+        );
         let (narrator, view) = (place.narrator, &place.narrator.view);
         let own = Place { narrator, namespace: narrator.namespace.clone(), node: None };
         self.add(&own, "values", &format!("{id}:held"), || view.values_with(Some(&Said::draft(id, "", ""))));

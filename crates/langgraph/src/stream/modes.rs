@@ -32,7 +32,8 @@ const TOOLS: &str = "tools";
 const DEBUG: &str = "debug";
 /// No mode, but written among them.
 const SUBGRAPHS: &str = "subgraphs";
-const NAMES: [&str; 10] = [VALUES, UPDATES, MESSAGES, TUPLES, CUSTOM, TASKS, CHECKPOINTS, TOOLS, DEBUG, SUBGRAPHS];
+const NAMES: [&str; 10] =
+    [VALUES, UPDATES, MESSAGES, TUPLES, CUSTOM, TASKS, CHECKPOINTS, TOOLS, DEBUG, SUBGRAPHS];
 
 /// Shown as its names with commas between.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,7 +67,10 @@ impl Modes {
     pub fn new(names: &[String], subgraphs: bool) -> Result<Self, Invalid> {
         if let Some(unknown) = names.iter().find(|name| !NAMES.contains(&name.as_str())) {
             let known = NAMES[..NAMES.len() - 1].join(", ");
-            return Err(Invalid::new("stream_mode", format!("{} is not supported; choose from {known}", quote(unknown))));
+            return Err(Invalid::new(
+                "stream_mode",
+                format!("{} is not supported; choose from {known}", quote(unknown)),
+            ));
         }
         let is_asked = |name: &&str| match *name {
             VALUES if names.is_empty() => true,
@@ -115,11 +119,17 @@ impl ModeWriter {
                 Beat::Token { id, channel, text } => {
                     if sheet.wants(MESSAGES) && self.seen.as_ref().is_none_or(|seen| seen.contains(&lane())) {
                         if !self.drafts.contains_key(id) {
-                            sheet.add(MESSAGES, "messages/metadata", || json!({ id: { "metadata": about() } }));
+                            sheet.add(
+                                MESSAGES,
+                                "messages/metadata",
+                                || json!({ id: { "metadata": about() } }),
+                            );
                         }
                         let draft = self.drafts.entry(id.clone()).or_default();
                         draft[usize::from(*channel == Channel::Reasoning)] += text;
-                        sheet.add(MESSAGES, "messages/partial", || json!([Said::draft(id, &draft[0], &draft[1]).to_json()]));
+                        sheet.add(MESSAGES, "messages/partial", || {
+                            json!([Said::draft(id, &draft[0], &draft[1]).to_json()])
+                        });
                     }
                     // Last, as it alone must not come twice.
                     sheet.add(TUPLES, MESSAGES, || Value::from(vec![token(id, *channel, text), about()]));
@@ -127,15 +137,26 @@ impl ModeWriter {
                 }
                 Beat::Message(said) => {
                     let is_known = self.drafts.remove(&said.id).is_some();
-                    sheet.add_if(!is_known, MESSAGES, "messages/metadata", || json!({ &said.id: { "metadata": about() } }));
-                    sheet.add_if(said.ending.is_some(), MESSAGES, "messages/partial", || json!([said.to_json()]));
+                    sheet.add_if(
+                        !is_known,
+                        MESSAGES,
+                        "messages/metadata",
+                        || json!({ &said.id: { "metadata": about() } }),
+                    );
+                    sheet.add_if(said.ending.is_some(), MESSAGES, "messages/partial", || {
+                        json!([said.to_json()])
+                    });
                     sheet.add(MESSAGES, "messages/complete", || json!([said.to_json()]));
                     sheet.add(TUPLES, MESSAGES, || Value::from(vec![last_chunk(said), about()]));
                     sheet.add_if(said.tool.is_some(), TOOLS, TOOLS, || tool_ending(said));
                 }
                 Beat::Withdrawn(id) => {
                     self.drafts.remove(id);
-                    sheet.add(TUPLES, MESSAGES, || json!([{ "type": "remove", "id": id, "content": "" }, about()]));
+                    sheet.add(
+                        TUPLES,
+                        MESSAGES,
+                        || json!([{ "type": "remove", "id": id, "content": "" }, about()]),
+                    );
                     sheet.add_if(told.scope.depth() < 2, VALUES, VALUES, || narrator.view.values());
                 }
                 _ => sheet.add_step(narrator, told),
@@ -251,7 +272,8 @@ fn last_chunk(said: &Said) -> Value {
         };
         json!({ "type": "tool_call_chunk", "index": index, "id": call.id, "name": call.name, "args": args })
     });
-    (chunk["type"], chunk["content"], chunk["additional_kwargs"]) = ("AIMessageChunk".into(), "".into(), json!({}));
+    (chunk["type"], chunk["content"], chunk["additional_kwargs"]) =
+        ("AIMessageChunk".into(), "".into(), json!({}));
     (chunk["tool_call_chunks"], chunk["chunk_position"]) = (calls.collect(), "last".into());
     chunk
 }

@@ -49,17 +49,28 @@ pub struct Told {
 pub(super) enum Beat {
     /// As the thread protocol names it, with any error.
     Lifecycle(&'static str, Option<String>),
-    Token { id: String, channel: Channel, text: String },
+    Token {
+        id: String,
+        channel: Channel,
+        text: String,
+    },
     /// Whole. A model's reply has had its tokens.
     Message(Said),
     Withdrawn(String),
     Call(ToolCall),
     TaskStarted(String),
-    TaskFinished { id: String, said: Vec<Said>, writes: Vec<Write> },
+    TaskFinished {
+        id: String,
+        said: Vec<Said>,
+        writes: Vec<Write>,
+    },
     /// Of the root, or of the subgraph that `scope` lies in.
     Values,
     Checkpoint,
-    Custom { name: String, data: Value },
+    Custom {
+        name: String,
+        data: Value,
+    },
 }
 
 impl Narrator {
@@ -89,7 +100,8 @@ impl Narrator {
         match item {
             Item::Event(entry) => self.hear_entry(&entry),
             Item::Delta { scope, attempt, channel, text } => {
-                let token = told(&scope, MODEL, Beat::Token { id: reply_id(self.run.id, attempt), channel, text });
+                let token =
+                    told(&scope, MODEL, Beat::Token { id: reply_id(self.run.id, attempt), channel, text });
                 self.speaking.insert(attempt, scope);
                 vec![token]
             }
@@ -138,11 +150,22 @@ impl Narrator {
                 tell(MODEL, Beat::Message(said.clone()));
                 if is_own {
                     tell(MODEL, self.finished(self.view.fold.root.turn.replies, said));
-                    reply.message.calls.iter().for_each(|call| tell(TOOLS, Beat::TaskStarted(self.task(&call.id))));
+                    reply
+                        .message
+                        .calls
+                        .iter()
+                        .for_each(|call| tell(TOOLS, Beat::TaskStarted(self.task(&call.id))));
                 }
             }
-            (Event::ToolStarted { call_id, .. } | Event::RequestOpened(Request { call_id, child: Some(_), .. }), _) => {
-                self.view.call(scope, call_id).into_iter().for_each(|call| tell(TOOLS, Beat::Call(call.clone())));
+            (
+                Event::ToolStarted { call_id, .. }
+                | Event::RequestOpened(Request { call_id, child: Some(_), .. }),
+                _,
+            ) => {
+                self.view
+                    .call(scope, call_id)
+                    .into_iter()
+                    .for_each(|call| tell(TOOLS, Beat::Call(call.clone())));
             }
             (Event::ToolFinished(result), Some(said)) => {
                 tell(TOOLS, Beat::Message(said.clone()));
@@ -150,20 +173,31 @@ impl Narrator {
                     tell(TOOLS, self.finished(&result.call_id, said));
                 }
             }
-            (Event::MessageWritten { .. } | Event::Concluded { .. }, Some(said)) if is_own && !said.id.starts_with("run-") => {
+            (Event::MessageWritten { .. } | Event::Concluded { .. }, Some(said))
+                if is_own && !said.id.starts_with("run-") =>
+            {
                 tell(MODEL, Beat::Message(said));
             }
             (Event::StateWritten(writes), _) if is_own && !self.is_graph => {
-                tell(TOOLS, Beat::TaskFinished { id: String::new(), said: Vec::new(), writes: writes.clone() });
+                tell(
+                    TOOLS,
+                    Beat::TaskFinished { id: String::new(), said: Vec::new(), writes: writes.clone() },
+                );
             }
-            (Event::Custom { name, data, .. }, _) => tell(TOOLS, Beat::Custom { name: name.clone(), data: data.clone() }),
+            (Event::Custom { name, data, .. }, _) => {
+                tell(TOOLS, Beat::Custom { name: name.clone(), data: data.clone() })
+            }
             (Event::NodeStarted { .. }, _) => tell(MODEL, Beat::TaskStarted(self.task(scope))),
             (Event::NodeFinished(finished), _) => {
                 all.extend(was_graph.then(|| inside(Beat::Lifecycle("completed", None))));
                 all.push(told(scope, MODEL, self.node_finished(scope, &finished.writes)));
             }
-            (Event::SuperStepStarted(_), _) if !is_own && !was_graph => all.push(inside(Beat::Lifecycle("started", None))),
-            (Event::SuperStepStarted(_) | Event::Concluded { .. }, _) if !is_own && was_graph => all.push(inside(Beat::Values)),
+            (Event::SuperStepStarted(_), _) if !is_own && !was_graph => {
+                all.push(inside(Beat::Lifecycle("started", None)))
+            }
+            (Event::SuperStepStarted(_) | Event::Concluded { .. }, _) if !is_own && was_graph => {
+                all.push(inside(Beat::Values))
+            }
             _ => {}
         }
         if is_own {
@@ -174,12 +208,17 @@ impl Narrator {
 
     /// What follows from an entry of the root for the run as a whole.
     fn conclude(&self, entry: &Entry, is_checkpoint: bool, mut tell: impl FnMut(Beat)) {
-        let is_midway = matches!(entry.event, Event::MessageAdded { source: Source::Input, .. }) && self.view.inputs < self.inputs();
+        let is_midway = matches!(entry.event, Event::MessageAdded { source: Source::Input, .. })
+            && self.view.inputs < self.inputs();
         let root = &self.view.fold.root;
         if is_checkpoint && !is_midway {
             tell(Beat::Checkpoint);
             tell(Beat::Values);
-            if !self.is_graph && self.view.fold.run.is_some() && root.step.is_none() && root.answered.is_none() {
+            if !self.is_graph
+                && self.view.fold.run.is_some()
+                && root.step.is_none()
+                && root.answered.is_none()
+            {
                 tell(Beat::TaskStarted(self.task(root.turn.replies + 1)));
             }
         }
@@ -199,11 +238,14 @@ impl Narrator {
     }
 
     fn node_finished(&self, scope: &Scope, writes: &[Write]) -> Beat {
-        let (messages, writes): (Vec<_>, Vec<_>) = writes.iter().cloned().partition(|it| it.reducer == Reducer::Messages);
-        let said = messages.iter().flat_map(|it| state::written_messages(&it.value).unwrap_or_default()).map(|(id, message)| {
-            let id = id.or_else(|| self.view.id_of_spoken(&message).map(str::to_owned));
-            Said::new(id.unwrap_or_default(), message.into())
-        });
+        let (messages, writes): (Vec<_>, Vec<_>) =
+            writes.iter().cloned().partition(|it| it.reducer == Reducer::Messages);
+        let said = messages.iter().flat_map(|it| state::written_messages(&it.value).unwrap_or_default()).map(
+            |(id, message)| {
+                let id = id.or_else(|| self.view.id_of_spoken(&message).map(str::to_owned));
+                Said::new(id.unwrap_or_default(), message.into())
+            },
+        );
         Beat::TaskFinished { id: self.task(scope), said: said.collect(), writes }
     }
 
@@ -223,6 +265,10 @@ fn told(scope: &Scope, node: &str, beat: Beat) -> Told {
 
 /// What a node changed.
 pub(super) fn update(said: &[Said], writes: &[Write]) -> Value {
-    let messages = (!said.is_empty()).then(|| ("messages".to_owned(), said.iter().map(Said::to_json).collect()));
-    messages.into_iter().chain(writes.iter().map(|write| (write.field.clone(), write.value.clone()))).collect()
+    let messages =
+        (!said.is_empty()).then(|| ("messages".to_owned(), said.iter().map(Said::to_json).collect()));
+    messages
+        .into_iter()
+        .chain(writes.iter().map(|write| (write.field.clone(), write.value.clone())))
+        .collect()
 }

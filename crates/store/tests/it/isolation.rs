@@ -171,7 +171,7 @@ async fn any_text_comes_back_unchanged(db: &Db) {
     assert_eq!(db.log(id).await, entries(Seq(0), &[text, text]));
 
     let filter = RunFilter {
- with_deleted: false,
+        with_deleted: false,
         thread: Some(asked.thread),
         user: asked.user,
         metadata: asked.metadata,

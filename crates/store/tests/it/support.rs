@@ -368,7 +368,11 @@ pub fn entry(seq: Seq, event: Event) -> Entry {
 
 /// One message for each text, following position `after`.
 pub fn entries(after: Seq, texts: &[&str]) -> Vec<Entry> {
-    let said = |text| Event::MessageAdded { source: Source::Input, message: Arc::new(Message::user(text)), id: None };
+    let said = |text| Event::MessageAdded {
+        source: Source::Input,
+        message: Arc::new(Message::user(text)),
+        id: None,
+    };
     (1..).zip(texts).map(|(n, text)| entry(after.plus(n), said(*text))).collect()
 }
 
