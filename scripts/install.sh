@@ -64,21 +64,23 @@ install_services() {
   fi
 }
 
-# The packages of examples/python-extension, installed again when its requirements change.
-example_venv=$cache/python-extension
-install_example_venv() {
-  local wanted=examples/python-extension/requirements.txt python=python3
-  ! cmp -s $wanted "$example_venv/requirements.txt" || return 0
+# install_venv DIRECTORY REQUIREMENTS: again only when they have changed.
+install_venv() {
+  local venv=$1 wanted=$2 python=python3
+  ! cmp -s "$wanted" "$venv/requirements.txt" || return 0
   # Debian's Python cannot make a venv without one more package.
   if ! python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null; then
-    has micromamba || { echo "The Python example needs Python 3.11 with venv, or micromamba." >&2 && return 1; }
+    has micromamba || { echo "The tests need Python 3.11 with venv, or micromamba." >&2 && return 1; }
     conda_install "$cache/python" python=3.11 >&2
     python=$cache/python/bin/python
   fi
-  "$python" -m venv --clear "$example_venv"
-  "$example_venv/bin/pip" install --quiet --disable-pip-version-check -r $wanted >&2
-  cp $wanted "$example_venv/"
+  "$python" -m venv --clear "$venv"
+  "$venv/bin/pip" install --quiet --disable-pip-version-check -r "$wanted" >&2
+  cp "$wanted" "$venv/"
 }
+
+example_venv=$cache/python-extension
+install_example_venv() { install_venv "$example_venv" examples/python-extension/requirements.txt; }
 
 # Debian has no MinIO.
 install_minio() {

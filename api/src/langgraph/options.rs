@@ -91,14 +91,10 @@ pub(super) fn remember(modes: &Modes, request: &mut v1::CreateRunRequest) {
 
 /// LangGraph's prebuilt agents have two names for the node that calls the model.
 pub(super) async fn name_nodes(guest: &Guest, request: &mut v1::CreateRunRequest) -> Answer<()> {
-    let mut named = request
-        .pause_before
-        .iter_mut()
-        .chain(&mut request.pause_after)
-        .filter(|name| *name == "agent")
-        .peekable();
-    if named.peek().is_some() && assistants::executed(guest, &request.agent).await?.graph.is_none() {
-        named.for_each(|name| MODEL.clone_into(name));
+    let is_named = request.pause_before.iter().chain(&request.pause_after).any(|name| name == "agent");
+    if is_named && assistants::executed(guest, &request.agent).await?.graph.is_none() {
+        let names = request.pause_before.iter_mut().chain(&mut request.pause_after);
+        names.filter(|name| *name == "agent").for_each(|name| MODEL.clone_into(name));
     }
     Ok(())
 }

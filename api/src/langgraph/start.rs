@@ -119,7 +119,7 @@ impl Start {
                 request.set_on_busy(BusyPolicy::Interrupt);
             }
             None if !has_input && thread.head.is_none() => {
-                drop(request.checkpoint.get_or_insert(write::number(thread.seq.0)))
+                request.checkpoint.get_or_insert(write::number(thread.seq.0));
             }
             _ => {}
         }

@@ -62,10 +62,9 @@ async fn describe(guest: &Guest, thread: &ThreadRecord, with_values: bool) -> An
     if let Some(last) = runs::find(guest, thread.id.as_str(), Vec::new(), 1).await?.first() {
         // Front ends sort threads by these.
         for (key, name) in [("graph_id", last.agent.name.as_str()), ("assistant_id", run::assistant(last))] {
-            described["metadata"]
-                .as_object_mut()
-                .into_iter()
-                .for_each(|all| drop(all.entry(key).or_insert(name.into())));
+            described["metadata"].as_object_mut().into_iter().for_each(|all| {
+                all.entry(key).or_insert(name.into());
+            });
         }
         (described["config"], described["context"]) =
             (json!({ "configurable": last.spec.context }), json!(last.spec.context));

@@ -27,6 +27,7 @@ mod effects;
 mod files;
 mod graphs;
 mod history;
+mod langgraph;
 mod limits;
 mod memory;
 mod models;

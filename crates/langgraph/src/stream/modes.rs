@@ -161,7 +161,9 @@ impl ModeWriter {
                 }
                 _ => sheet.add_step(narrator, told),
             }
-            self.seen.iter_mut().for_each(|seen| drop(seen.insert(lane())));
+            if let Some(seen) = &mut self.seen {
+                seen.insert(lane());
+            }
         }
         sheet.parts
     }
