@@ -1,7 +1,7 @@
 //! Load and chaos against real Longrun processes, on loopback.
 //!
-//! It knows Longrun only through its public surface: the binary and `longrun.v1`. Only seeding, the meters
-//! and the ledger of chaos know SQL.
+//! It knows Longrun only through its public surface: the binary, `longrun.v1` and LangGraph's routes.
+//! Only seeding, the meters and the ledger of chaos know SQL.
 
 mod bench;
 mod binary;

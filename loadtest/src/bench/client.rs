@@ -183,7 +183,10 @@ pub fn new_id() -> String {
 }
 
 /// The mock ignores the tag. It makes each message distinct, and as long as other systems are given.
+pub fn prompt() -> String {
+    format!("[run={} delay=0] Call the echo tool twice, then answer.", new_id())
+}
+
 pub fn request(agent: &str, thread_id: String) -> v1::CreateRunRequest {
-    let prompt = format!("[run={} delay=0] Call the echo tool twice, then answer.", new_id());
-    v1::CreateRunRequest { thread_id, ..v1::CreateRunRequest::new(agent, prompt) }
+    v1::CreateRunRequest { thread_id, ..v1::CreateRunRequest::new(agent, prompt()) }
 }

@@ -16,6 +16,7 @@ use tokio::{
 
 use super::{
     client::{Client, new_id},
+    langgraph::LangGraph,
     tally::Tally,
 };
 
@@ -36,8 +37,15 @@ pub struct Load {
     pub turns_per_thread: u32,
 }
 
+/// The protocol that runs are submitted and watched over.
+#[derive(Clone)]
+pub enum Driver {
+    Grpc(Client),
+    LangGraph(LangGraph),
+}
+
 struct Shared {
-    client: Client,
+    driver: Driver,
     tally: Arc<Mutex<Tally>>,
     started: AtomicU64,
     turns_per_thread: u32,
@@ -47,9 +55,9 @@ struct Shared {
 
 impl Load {
     /// Returns once every run that it started has ended.
-    pub async fn offer(self, client: &Client, tally: &Arc<Mutex<Tally>>) {
+    pub async fn offer(self, driver: &Driver, tally: &Arc<Mutex<Tally>>) {
         let shared = Arc::new(Shared {
-            client: client.clone(),
+            driver: driver.clone(),
             tally: tally.clone(),
             started: AtomicU64::new(0),
             turns_per_thread: self.turns_per_thread,
@@ -100,7 +108,10 @@ impl Load {
 impl Shared {
     async fn run(&self, start: Instant) -> bool {
         let (thread, turns) = self.idle_threads.lock().pop().unwrap_or_else(|| (new_id(), 0));
-        let run = self.client.run(thread.clone()).await;
+        let run = match &self.driver {
+            Driver::Grpc(client) => client.run(thread.clone()).await,
+            Driver::LangGraph(client) => client.run(thread.clone(), turns).await,
+        };
         let delivered = run.is_ok();
         self.tally.lock().record(start, run);
         if delivered && turns + 1 < self.turns_per_thread {

@@ -6,6 +6,7 @@
 mod cases;
 mod client;
 mod cluster;
+mod langgraph;
 mod load;
 mod meter;
 mod model;

@@ -17,6 +17,8 @@ use super::{
 
 pub struct Rig {
     pub client: Client,
+    /// Of the API.
+    pub url: String,
     /// `None` for a cluster of the user's, whose processes and database cannot be seen from here.
     cluster: Option<Cluster>,
     pub model: Model,
@@ -57,7 +59,7 @@ impl Rig {
             client = client.guarded(GUARDED_RUNNING).await?;
         }
         client.apply(AGENT, &named.provider, json!("echo")).await?;
-        Ok(Self { client, cluster, model, provider: named.provider, plans_from: 0 })
+        Ok(Self { client, url, cluster, model, provider: named.provider, plans_from: 0 })
     }
 
     pub async fn start_workers(&mut self) -> anyhow::Result<()> {

@@ -1,12 +1,14 @@
 //! The benchmarks at tiny sizes, against the real binary. They assert counts, never times.
 
-use std::{fs, net::TcpListener, path::Path};
+use std::{fs, future::ready, net::TcpListener, path::Path};
 
+use axum::{Router, routing::post};
 use longrun_testkit::{
     model::{ModelServer, Reply},
     node::{Node, Role},
 };
 use serde_json::{Value, json};
+use tokio_util::task::AbortOnDropHandle;
 
 use crate::{LOADTEST, loadtest, report};
 
@@ -216,12 +218,50 @@ async fn a_wrong_answer_is_counted_as_failed() {
 }
 
 #[tokio::test]
+async fn agent3_runs_over_the_langgraph_protocol() {
+    let report = passes("agent3 --langgraph --clients 2 --max-runs 6 --seconds 600 --warm-up 0").await;
+    assert_eq!((&report["protocol"], &report["runs"]), (&json!("langgraph"), &json!(6)));
+    assert_eq!(report["model_calls_per_run"], 3.0);
+    assert_positive(&report, &["/first_token_ms/p50", "/stored_per_run/row_bytes"]);
+}
+
+/// A LangGraph server that is not Longrun. It streams a tool's result, `tokens` of the answer, and then `ending`.
+async fn langgraph_server(tokens: usize, ending: &str) -> (String, AbortOnDropHandle<()>) {
+    let event = |kind: &str, content: &str| {
+        format!("event: messages\ndata: {}\n\n", json!([{"type": kind, "content": content}, {}]))
+    };
+    let answer: String =
+        (0..tokens).map(|index| event("AIMessageChunk", &format!("tok{index:02} "))).collect();
+    let stream = format!(": heartbeat\n\n{}{answer}{ending}", event("tool", "ping"));
+    let routes = Router::new()
+        .route("/threads", post(|_: String| ready("{}")))
+        .route("/threads/{thread}/runs/stream", post(move |_: String| ready(stream.clone())));
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    (url, AbortOnDropHandle::new(tokio::spawn(async move { axum::serve(listener, routes).await.unwrap() })))
+}
+
+#[tokio::test]
+async fn langgraph_servers_take_turns_and_only_whole_answers_count() {
+    let whole = langgraph_server(50, "").await;
+    let short = langgraph_server(49, "").await;
+    let failing = langgraph_server(50, "event: error\ndata: {}\n\n").await;
+    let urls = [&whole.0, &short.0, &failing.0].map(|url| format!("--langgraph-url {url}")).join(" ");
+
+    let report =
+        report(&format!("agent3 {urls} --assistant theirs --max-runs 6 --seconds 600 --warm-up 0"), 1).await;
+    assert_eq!(report["runs"], 2);
+    assert_eq!(report["failures"], json!({"wrong answer": 2, "the run failed: {}": 2}));
+}
+
+#[tokio::test]
 async fn mistakes_are_refused_with_their_cause() {
     for (arguments, cause) in [
         ("agent3 --embedded --set worker.slotz=4", "slotz"),
         ("agent3 --embedded --env LONGRUN_LISTEN=nowhere", "LONGRUN_LISTEN"),
         ("agent3 --embedded --backlog 10", "cannot be used with"),
         ("agent3 --seconds 0", "--seconds must be more than 0"),
+        ("agent3 --langgraph-url nowhere", "a loopback address"),
         ("overload --embedded", "no worker"),
         ("fairness --embedded", "private Postgres"),
     ] {

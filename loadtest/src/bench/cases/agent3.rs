@@ -10,9 +10,11 @@ use tokio::time::Instant;
 
 use super::backlog;
 use crate::bench::{
-    load::Load,
+    client::AGENT,
+    langgraph::{LangGraph, Loopback},
+    load::{Driver, Load},
     meter::timeline::{Point, Timeline},
-    model::Script,
+    model::{Model, Script},
     options::{Common, seconds},
     plot,
     report::{join, progress, round},
@@ -58,6 +60,16 @@ pub struct Options {
     #[arg(long, value_name = "RUNS", value_parser = value_parser!(u32).range(1..=10_000_000))]
     #[arg(conflicts_with_all = ["server", "embedded"])]
     waiting: Option<u32>,
+    /// Create each thread and stream each run over LangGraph's HTTP protocol, in place of gRPC.
+    #[arg(long, conflicts_with_all = ["server", "guarded", "backlog"])]
+    langgraph: bool,
+    /// Do that against a server that already runs on loopback, with a mock model of its own. If repeated, runs take turns.
+    #[arg(long, value_name = "URL", value_parser = Loopback::parse)]
+    #[arg(conflicts_with_all = ["Private", "server", "profile", "backlog", "finished", "waiting"])]
+    langgraph_url: Vec<Loopback>,
+    /// The `assistant_id` of agent3 on that server.
+    #[arg(long, default_value = AGENT, value_name = "ID", requires = "langgraph_url")]
+    assistant: String,
 }
 
 #[derive(Clone, Copy, Default, clap::ValueEnum, serde::Serialize)]
@@ -98,6 +110,10 @@ pub async fn run(options: Options, common: Common) -> anyhow::Result<Value> {
     if let Some(queued) = options.backlog {
         return backlog::run(queued, &options, common).await;
     }
+    if !options.langgraph_url.is_empty() {
+        let driver = Driver::LangGraph(LangGraph::new(&options.langgraph_url, &options.assistant)?);
+        return measure(&driver, None, &options).await;
+    }
     let mut rig = Rig::start(common, options.profile.script()).await?;
     let mut seeded = None;
     for (state, count) in [(State::Finished, options.finished), (State::Waiting, options.waiting)] {
@@ -106,11 +122,18 @@ pub async fn run(options: Options, common: Common) -> anyhow::Result<Value> {
             seeded = Some(seed::census(&rig).await?);
         }
     }
-    let measured = measure(&mut rig, &options).await?;
+    let driver = if options.langgraph {
+        let api = Loopback::parse(&rig.url).map_err(anyhow::Error::msg)?;
+        Driver::LangGraph(LangGraph::new(&[api], AGENT)?)
+    } else {
+        Driver::Grpc(rig.client.clone())
+    };
+    let measured = measure(&driver, Some(&mut rig), &options).await?;
     Ok(join([measured, json!({"seeded": seeded}), rig.report().await?]))
 }
 
-async fn measure(rig: &mut Rig, options: &Options) -> anyhow::Result<Value> {
+/// Without a rig, the server's processes, database and model cannot be seen.
+async fn measure(driver: &Driver, mut rig: Option<&mut Rig>, options: &Options) -> anyhow::Result<Value> {
     let load = Load {
         clients: options.clients,
         rate: options.rate,
@@ -121,20 +144,34 @@ async fn measure(rig: &mut Rig, options: &Options) -> anyhow::Result<Value> {
     let (warm_up, tally) = (Arc::new(Mutex::new(Tally::new()?)), Arc::new(Mutex::new(Tally::new()?)));
     let bar = progress("warming up", 1);
     bar.tick();
-    Load { duration: options.warm_up, ..load }.offer(&rig.client, &warm_up).await;
+    Load { duration: options.warm_up, ..load }.offer(driver, &warm_up).await;
     drop(bar);
 
-    let (processes, usage) = (rig.processes(), rig.usage().await?);
-    rig.reset_statements().await?;
-    let (before, calls, began) = (processes.read().await?, rig.model.calls(), Instant::now());
+    let mut usage = None;
+    if let Some(rig) = rig.as_deref_mut() {
+        usage = rig.usage().await?;
+        rig.reset_statements().await?;
+    }
+    let rig = rig.as_deref();
+    let (processes, model) = (rig.map(Rig::processes).unwrap_or_default(), rig.map(|rig| &rig.model));
+    let (before, calls, began) = (processes.read().await?, model.map_or(0, Model::calls), Instant::now());
     let timeline = Timeline { processes: &processes, every: options.step(), duration: options.seconds };
-    let timeline = timeline.record(load.offer(&rig.client, &tally), || tally.lock().done()).await?;
+    let timeline = timeline.record(load.offer(driver, &tally), || tally.lock().done()).await?;
     let (elapsed, after) = (began.elapsed().as_secs_f64(), processes.read().await?);
 
     let mut tally = std::mem::replace(&mut *tally.lock(), Tally::new()?);
     let made = tally.done() + tally.failures.total();
     tally.failures.add_warm_up(&warm_up.lock().failures);
     options.plot(&timeline, &tally)?;
+    let calls = model.map(|model| f64::from(model.calls().wrapping_sub(calls)));
+    let protocol = match driver {
+        Driver::Grpc(_) => "grpc",
+        Driver::LangGraph(_) => "langgraph",
+    };
+    let stored = match rig {
+        Some(rig) => rig.stored("stored_per_run", usage.as_ref(), made).await?,
+        None => Value::Null,
+    };
     Ok(join([
         json!({"runs_per_s": round(tally.done() as f64 / elapsed), "runs": tally.done()}),
         tally.failures.report(),
@@ -143,13 +180,14 @@ async fn measure(rig: &mut Rig, options: &Options) -> anyhow::Result<Value> {
             "clients": options.rate.is_none().then_some(options.clients),
             "rate": options.rate,
             "profile": options.profile,
+            "protocol": protocol,
             "first_token_ms": tally.first_token.report(),
             "end_ms": tally.end.report(),
-            "model_calls_per_run": round(f64::from(rig.model.calls().wrapping_sub(calls)) / made.max(1) as f64),
+            "model_calls_per_run": calls.map(|calls| round(calls / made.max(1) as f64)),
             "cpu_ms_per_run": after.cpu_ms_per(made, &before),
             "rss_mb": after.rss_mb,
         }),
-        rig.stored("stored_per_run", usage.as_ref(), made).await?,
+        stored,
         json!({"timeline": timeline}),
     ]))
 }
