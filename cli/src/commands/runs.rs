@@ -1,7 +1,7 @@
 //! `longrun runs`.
 
 use clap::{Args, Subcommand};
-use longrun_proto::v1::{Message, Run, SetRunSecretsRequest, SteerRunRequest};
+use longrun_proto::v1::{DeleteRunRequest, Message, Run, SetRunSecretsRequest, SteerRunRequest};
 
 use super::{
     DONE, Outcome, Session,
@@ -23,6 +23,11 @@ pub(super) enum Runs {
     },
     /// List runs, newest first
     List(List),
+    /// Take a run that has ended out of lists and lookups. Its messages stay in its thread
+    Delete {
+        /// The run's id
+        run: String,
+    },
     /// Print a run's stream from its beginning. Leaving never cancels the run
     Watch {
         #[command(flatten)]
@@ -88,6 +93,9 @@ impl Runs {
             Self::Get { run } => {
                 let run = session.open().await?.get_run(&run).await?;
                 out.show(&run, || describe::run(&run))?;
+            }
+            Self::Delete { run } => {
+                out.acknowledge(&session.open().await?.call(DeleteRunRequest { run_id: run }).await?)?;
             }
             Self::Secrets { run, secrets } => {
                 let request = SetRunSecretsRequest { run_id: run, secrets: values::secrets(&secrets)? };

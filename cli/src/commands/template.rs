@@ -36,6 +36,18 @@ pub(super) struct Template {
     /// End the run as timed out after this long, such as 10m
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
     timeout: Option<Duration>,
+    /// Wait for approval before this node of the graph, or `model`, `tools` or `*`; may be repeated
+    #[arg(long, value_name = "NODE")]
+    pause_before: Vec<String>,
+    /// The same after a node
+    #[arg(long, value_name = "NODE")]
+    pause_after: Vec<String>,
+    /// Lower the agent's max_steps, or its graph's step_limit
+    #[arg(long, value_name = "N")]
+    step_limit: Option<u32>,
+    /// Write fields of the thread's state through their reducers, with the input: an object, or @FILE
+    #[arg(long, value_name = "JSON", value_parser = values::json_object)]
+    write: Option<Struct>,
     /// Tell this URL when the run ends or waits for a person
     #[arg(long, value_name = "URL")]
     webhook: Option<String>,
@@ -74,7 +86,12 @@ impl Template {
             base.overrides.get_or_insert_default().fields.extend(self.set);
         }
         base.metadata.extend(self.metadata);
+        let either = |given: Vec<String>, base| if given.is_empty() { base } else { given };
         Ok(CreateRunRequest {
+            pause_before: either(self.pause_before, base.pause_before),
+            pause_after: either(self.pause_after, base.pause_after),
+            step_limit: self.step_limit.or(base.step_limit),
+            writes: self.write.or(base.writes),
             input: input.map(|kind| Input { kind: Some(kind) }).or(base.input),
             thread_id: self.thread.unwrap_or(base.thread_id),
             user: self.user.unwrap_or(base.user),

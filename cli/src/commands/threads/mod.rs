@@ -8,7 +8,7 @@ use clap::{Args, Subcommand, ValueEnum};
 use longrun_proto::{
     v1::{
         CreateThreadRequest, DeleteThreadRequest, ForkThreadRequest, GetThreadRequest, InjectContextRequest,
-        ListThreadsRequest, Message, Role, SetThreadTtlRequest, Thread, ThreadStatus,
+        ListThreadsRequest, Message, Role, SetThreadTtlRequest, Thread, ThreadStatus, UpdateThreadRequest,
         UpdateThreadStateRequest,
     },
     well_known::Struct,
@@ -50,6 +50,14 @@ pub(super) enum Threads {
     },
     /// Remove a thread with its log, its runs and their children's threads
     Delete(Named),
+    /// Set entries of a thread's metadata, and keep the others
+    Label {
+        #[command(flatten)]
+        named: Named,
+        /// The entries
+        #[arg(required = true, value_name = "KEY=VALUE", value_parser = values::pair)]
+        metadata: Vec<(String, String)>,
+    },
     /// Set how long a thread may be idle before it is deleted
     Ttl {
         #[command(flatten)]
@@ -69,6 +77,9 @@ pub(super) enum Threads {
         /// An object, or @FILE. Null removes a field
         #[arg(value_name = "JSON", value_parser = values::json_object)]
         values: Struct,
+        /// Put each field through its reducer, as a node's write does
+        #[arg(long)]
+        reduce: bool,
         /// Go back to this checkpoint first
         #[arg(long, visible_alias = "checkpoint", value_name = "POSITION")]
         at: Option<u32>,
@@ -161,13 +172,15 @@ impl Threads {
             Self::Delete(Named { thread }) => {
                 out.acknowledge(&client.call(DeleteThreadRequest { thread_id: thread }).await?)?;
             }
-            Self::Update { named, values, at } => {
-                let request = UpdateThreadStateRequest {
-                    writes: None,
-                    thread_id: named.thread,
-                    values: Some(values),
-                    checkpoint: at,
-                };
+            Self::Label { named, metadata } => {
+                let request =
+                    UpdateThreadRequest { thread_id: named.thread, metadata: metadata.into_iter().collect() };
+                out.acknowledge(&present(client.call(request).await?.thread)?)?;
+            }
+            Self::Update { named, values, reduce, at } => {
+                let (values, writes) = if reduce { (None, Some(values)) } else { (Some(values), None) };
+                let request =
+                    UpdateThreadStateRequest { thread_id: named.thread, values, writes, checkpoint: at };
                 out.acknowledge(&client.call(request).await?)?;
             }
             Self::Fork { named, new_thread, at } => {

@@ -18,6 +18,7 @@ macro_rules! on_both {
 
 mod agents;
 mod bad_input;
+mod breakpoints;
 mod busy;
 mod cancel;
 mod channels;
@@ -49,3 +50,4 @@ mod text;
 mod threads;
 mod timers;
 mod tools;
+mod variants;

@@ -17,6 +17,8 @@ async fn a_thread_is_created_found_and_deleted() {
     {
         assert_eq!(home.run(&["threads", "list", "-q", flag, value]).await.line(), listed);
     }
+    home.run(&["threads", "label", id, "more=yes"]).await.exits(0);
+    home.run(&["threads", "get", id]).await.prints("k=v").prints("more=yes");
     home.run(&["threads", "delete", id]).await.exits(0);
     home.run(&["threads", "get", id]).await.exits(1);
 }
@@ -89,4 +91,21 @@ async fn a_request_is_printed_byte_for_byte_and_an_export_replays() {
     assert_eq!((&replayed["usage"], model.requests().len()), (&original["usage"], 2));
     let messages = async |thread| home.run(&["threads", "messages", thread]).await.line();
     assert_eq!(messages("again").await, messages("t").await);
+}
+
+#[tokio::test]
+async fn a_run_writes_state_pauses_and_is_deleted() {
+    let (home, _model) = Home::with_parrot().await;
+    home.agent("state: { notes: append }");
+    let write = r#"{"notes": ["one"]}"#;
+    home.run(&["run", "a.yaml", "hi", "--thread", "t", "--write", write, "--pause-before", "model"])
+        .await
+        .exits(3);
+    let run = home.latest_run().await;
+    home.run(&["runs", "approve", &run]).await.exits(0);
+    assert_eq!(home.run(&["runs", "wait", &run]).await.line(), "re: hi");
+    home.run(&["threads", "update", "t", r#"{"notes": ["two"]}"#, "--reduce"]).await.exits(0);
+    home.run(&["threads", "state", "t"]).await.prints(r#"{"notes":["one","two"]}"#);
+    home.run(&["runs", "delete", &run]).await.exits(0);
+    home.run(&["runs", "get", &run]).await.exits(1);
 }

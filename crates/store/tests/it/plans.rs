@@ -17,7 +17,8 @@ use longrun_core::{
 };
 use longrun_store::{
     Admission, Attempted, Claim, Deleted, DeliveryFilter, DeliveryStatus, Due, Firing, Keeper, KeyRecord,
-    NewThread, Page, RunFilter, ScheduleFilter, Store, StoreSettings, Then, ThreadFilter, UsageQuery,
+    NewThread, Page, RunFilter, ScheduleFilter, Store, StoreSettings, Then, ThreadFilter, ThreadOrder,
+    ThreadSearch, UsageQuery,
 };
 use serde_json::json;
 
@@ -143,6 +144,8 @@ async fn tour(db: &Db, name: &str) {
         ThreadFilter { metadata, ..ThreadFilter::default() },
     ] {
         store.list_threads(tenant, &filter, first(10)).await.unwrap();
+        let search = ThreadSearch { user: filter.user, metadata: filter.metadata, ..ThreadSearch::default() };
+        store.search_threads(tenant, &search, (ThreadOrder::Created, false), (0, 10)).await.unwrap();
     }
     store.delete_thread(tenant, &thread).await.unwrap();
 
