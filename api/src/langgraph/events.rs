@@ -10,6 +10,7 @@ use longrun_core::{
     id::{RunId, Seq, ThreadId},
     invalid::Invalid,
     prompt::Digest,
+    time::Timestamp,
 };
 use longrun_langgraph::{
     history,
@@ -30,6 +31,8 @@ use crate::{error::draining, follow::Watched};
 
 /// How soon a run is noticed that the bus does not tell of.
 const POLL: Duration = Duration::from_secs(1);
+/// How long the Python client may take to open a stream.
+const OPENING: Duration = Duration::from_secs(5);
 
 /// Tells a thread's streams to look for a new run.
 pub(super) fn announce(guest: &Guest, thread: &ThreadId) {
@@ -51,15 +54,25 @@ pub(super) async fn events(guest: Guest, names: Names, Body(body): Body) -> Answ
         Some(thread) => first_run(&guest, thread, filter.since()).await?,
         None => None,
     };
+    // The Python client takes the first end that it hears for that of its own run, and may listen before or after it starts
+    // that. So an end is replayed only if it is recent, and no new run follows at once.
+    let mut ended =
+        next.take_if(|_| filter.awaits_an_end() && thread.as_ref().is_some_and(|it| it.head.is_none()));
+    if let Some(id) = ended {
+        let run = guest.api.control.store().run(guest.tenant(), id).await?;
+        ended = ended.filter(|_| {
+            run.and_then(|run| run.ended_at).is_some_and(|at| at.plus(OPENING) > Timestamp::now())
+        });
+    }
     let mut after = thread.map(|thread| thread.seq).unwrap_or_default();
-    let mut writer = EventWriter::new(filter, after);
+    let mut writer = EventWriter::new(filter);
     let pieces = try_stream! {
         yield b": open\n\n".to_vec();
         loop {
             let Some(id) = next.take() else {
                 let heard = tokio::time::timeout(POLL, news.next());
                 guest.api.draining.run_until_cancelled(heard).await.ok_or_else(draining).map(drop)?;
-                next = next_run(&guest, &names.thread, after).await.map_err(|refusal| refusal.0)?;
+                next = next_run(&guest, &names.thread, after).await.map_err(|refusal| refusal.0)?.or(ended.take());
                 continue;
             };
             // A fork's log names the runs of its source, and a run may have been deleted.

@@ -1,7 +1,7 @@
 //! The thread protocol: events on channels.
 //!
 //! Its clients replay a run whenever they reconnect, and drop the events whose ids they know. So an id says what an event
-//! is about, and never how it came.
+//! is about, and never how it came. Text too is cut by what it says, as a replay has it in other pieces than the model's.
 
 use std::collections::HashMap;
 
@@ -25,6 +25,8 @@ const CHANNELS: [&str; 9] =
     ["values", "updates", "messages", "tools", "lifecycle", "input", "checkpoints", "tasks", "custom"];
 /// An event's `seq` is a position of the thread's log, shifted so far, and a count of the events since.
 const COUNT_BITS: u32 = 20;
+/// Where a word is cut, in a script without spaces above all.
+const WORD_BYTES: usize = 12;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -39,11 +41,16 @@ pub struct EventWriter {
     filter: Filter,
     seq: u64,
     /// The blocks of each message that is being written.
-    drafts: HashMap<String, Vec<(Channel, String)>>,
-    /// Where the thread was as the stream opened. An attempt that is open there may have been seen in other pieces.
-    opened_at: Seq,
+    drafts: HashMap<String, Vec<Block>>,
     is_interrupted: bool,
     events: Vec<Value>,
+}
+
+struct Block {
+    channel: Channel,
+    text: String,
+    /// The rest is a word that may go on.
+    sent: usize,
 }
 
 /// Where an event happens.
@@ -73,6 +80,11 @@ impl Filter {
         self.since.map(|seq| Seq((seq >> COUNT_BITS) as i64))
     }
 
+    /// Whether it is the stream that the clients keep open beside any other, to learn when a run ends.
+    pub fn awaits_an_end(&self) -> bool {
+        self.since.is_none() && self.channels == ["lifecycle", "input"]
+    }
+
     fn passes(&self, channel: &str, namespace: &[String]) -> bool {
         let is_wanted =
             |name: &String| name == channel || (name == "custom" && channel.starts_with("custom:"));
@@ -89,8 +101,8 @@ impl Filter {
 }
 
 impl EventWriter {
-    pub fn new(filter: Filter, opened_at: Seq) -> Self {
-        Self { filter, seq: 0, drafts: HashMap::new(), opened_at, is_interrupted: false, events: Vec::new() }
+    pub fn new(filter: Filter) -> Self {
+        Self { filter, seq: 0, drafts: HashMap::new(), is_interrupted: false, events: Vec::new() }
     }
 
     /// What has been written since the last call.
@@ -112,9 +124,10 @@ impl EventWriter {
                 Beat::Lifecycle(event, error) => self.add(&place, "lifecycle", &key(event), || {
                     lifecycle(narrator, event, error.as_deref(), told.scope.is_root())
                 }),
-                Beat::Token { id, channel, text } => self.token(&place, id, *channel, text, root.position()),
+                Beat::Token { id, channel, text } => self.token(&place, id, *channel, text),
                 Beat::Message(said) => self.message(&place, said),
-                Beat::Withdrawn(id) => self.withdraw(&place, id),
+                // A replay has no retractions, and its client may have seen the reply before its connection broke.
+                Beat::Withdrawn(id) | Beat::Lost(id) => self.withdraw(&place, id),
                 Beat::Call(call) => self.add(&place, "tools", &key("started"), || {
                     json!({ "event": "tool-started", "tool_call_id": call.id, "tool_name": call.name, "input": message::call(call)["args"] })
                 }),
@@ -145,7 +158,8 @@ impl EventWriter {
                 &place,
                 "input",
                 &key,
-                || json!({ "interrupt_id": interrupt.id, "payload": interrupt.value() }),
+                // The JavaScript client reads the one, and the Python client the other.
+                || json!({ "interrupt_id": interrupt.id, "payload": interrupt.value(), "value": interrupt.value() }),
             );
         }
         let ids = Vec::from_iter(open.iter().map(|it| it.id.as_str())).concat();
@@ -190,46 +204,45 @@ impl EventWriter {
         self.add(place, "messages", &format!("{id}:{event}:{key}"), || data);
     }
 
-    fn draft(&mut self, place: &Place<'_>, id: &str) -> Vec<(Channel, String)> {
+    fn draft(&mut self, place: &Place<'_>, id: &str) -> Vec<Block> {
         self.drafts.remove(id).unwrap_or_else(|| {
             self.say(place, id, "message-start", "", json!({ "role": "ai", "id": id }));
             Vec::new()
         })
     }
 
-    fn token(&mut self, place: &Place<'_>, id: &str, channel: Channel, text: &str, position: Seq) {
+    fn token(&mut self, place: &Place<'_>, id: &str, channel: Channel, text: &str) {
         let mut blocks = self.draft(place, id);
-        if blocks.last().is_none_or(|(last, _)| *last != channel) {
-            self.finish_block(place, id, &blocks);
-            self.say(
-                place,
-                id,
-                "content-block-start",
-                blocks.len(),
-                json!({ "index": blocks.len(), "content": block(channel, "") }),
-            );
-            blocks.push((channel, String::new()));
+        if blocks.last().is_none_or(|last| last.channel != channel) {
+            self.finish_block(place, id, &mut blocks);
+            let start = json!({ "index": blocks.len(), "content": content(channel, "") });
+            self.say(place, id, "content-block-start", blocks.len(), start);
+            blocks.push(Block { channel, text: String::new(), sent: 0 });
         }
-        let index = blocks.len() - 1;
-        if let Some((_, written)) = blocks.last_mut() {
-            let kind = name(channel);
-            let delta = json!({ "index": index, "delta": { "type": format!("{kind}-delta"), kind: text } });
-            self.say(place, id, "content-block-delta", format_args!("{index}:{}", written.len()), delta);
-            // A client that knows the first piece's id drops it, however much more it holds this time.
-            if written.is_empty() && position == self.opened_at {
-                let whole = json!({ "index": index, "delta": { "type": "block-delta", "fields": block(channel, text) } });
-                self.say(place, id, "content-block-delta", format_args!("{index}:0-{}", text.len()), whole);
+        if let [before @ .., last] = &mut blocks[..] {
+            last.text += text;
+            while let Some(bytes) = word(&last.text[last.sent..]) {
+                self.delta(place, id, before.len(), last, bytes);
             }
-            *written += text;
         }
         self.drafts.insert(id.to_owned(), blocks);
     }
 
-    fn finish_block(&mut self, place: &Place<'_>, id: &str, blocks: &[(Channel, String)]) {
-        if let Some(((channel, text), before)) = blocks.split_last() {
-            let content = json!({ "index": before.len(), "content": block(*channel, text) });
-            self.say(place, id, "content-block-finish", before.len(), content);
+    fn delta(&mut self, place: &Place<'_>, id: &str, index: usize, block: &mut Block, bytes: usize) {
+        let (kind, text) = (name(block.channel), &block.text[block.sent..][..bytes]);
+        let delta = json!({ "index": index, "delta": { "type": format!("{kind}-delta"), kind: text } });
+        self.say(place, id, "content-block-delta", format_args!("{index}:{}", block.sent), delta);
+        block.sent += bytes;
+    }
+
+    fn finish_block(&mut self, place: &Place<'_>, id: &str, blocks: &mut [Block]) {
+        let [before @ .., last] = blocks else { return };
+        let (index, rest) = (before.len(), last.text.len() - last.sent);
+        if rest > 0 {
+            self.delta(place, id, index, last, rest);
         }
+        let finish = json!({ "index": index, "content": content(last.channel, &last.text) });
+        self.say(place, id, "content-block-finish", index, finish);
     }
 
     fn message(&mut self, place: &Place<'_>, said: &Said) {
@@ -245,10 +258,10 @@ impl EventWriter {
             Message::System(_) | Message::User(_) => return,
         };
         if said.ending.is_none() {
-            self.token(place, id, Channel::Text, &reply.text, Seq(-1));
+            self.token(place, id, Channel::Text, &reply.text);
         }
-        let blocks = self.draft(place, id);
-        self.finish_block(place, id, &blocks);
+        let mut blocks = self.draft(place, id);
+        self.finish_block(place, id, &mut blocks);
         for (index, call) in (blocks.len()..).zip(&reply.calls) {
             let chunk = json!({ "type": "tool_call_chunk", "id": call.id, "name": call.name, "args": "" });
             self.say(place, id, "content-block-start", index, json!({ "index": index, "content": chunk }));
@@ -299,7 +312,37 @@ fn name(channel: Channel) -> &'static str {
     }
 }
 
-fn block(channel: Channel, text: &str) -> Value {
+fn content(channel: Channel, text: &str) -> Value {
     let kind = name(channel);
     json!({ "type": kind, kind: text })
+}
+
+/// The length of the first word with the space before it and the character that ends it, once no more text can change that.
+fn word(text: &str) -> Option<usize> {
+    let start = text.len() - text.trim_start().len();
+    let mut ends = text.char_indices().map(|(at, letter)| (at + letter.len_utf8(), letter));
+    ends.find(|(end, letter)| *end >= WORD_BYTES || (*end > start && !letter.is_alphanumeric()))
+        .map(|(end, _)| end)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn text_is_cut_alike_however_it_arrives() {
+        let words = ["So ", "far,", "\n\nincomprehe", "nsible.", "            ", "今天天气", "很好。"];
+        let text = words.concat() + " And";
+        for size in 1..=text.chars().count() {
+            let (mut unsent, mut cut) = (String::new(), Vec::new());
+            for piece in Vec::from_iter(text.chars()).chunks(size) {
+                unsent.extend(piece);
+                while let Some(bytes) = word(&unsent) {
+                    cut.push(String::from_iter(unsent.drain(..bytes)));
+                }
+            }
+            assert_eq!(cut, words);
+            assert_eq!(unsent, " And");
+        }
+    }
 }

@@ -222,7 +222,7 @@ impl Sheet<'_> {
                 json!({ "event": "on_tool_start", "toolCallId": call.id, "name": call.name, "input": message::call(call)["args"] })
             }),
             Beat::Custom { data, .. } => self.add(CUSTOM, CUSTOM, || data.clone()),
-            Beat::Lifecycle(..) | Beat::Token { .. } | Beat::Message(_) | Beat::Withdrawn(_) => {}
+            Beat::Lifecycle(..) | Beat::Token { .. } | Beat::Message(_) | Beat::Withdrawn(_) | Beat::Lost(_) => {}
         }
     }
 }
@@ -286,15 +286,20 @@ fn tool_ending(said: &Said) -> Value {
     json!({ "event": event, "toolCallId": result.call_id, "name": said.tool, key: content_text(&result.content) })
 }
 
-fn checkpoint(Narrator { run, view, .. }: &Narrator) -> Value {
+fn checkpoint(Narrator { run, view, is_graph, .. }: &Narrator) -> Value {
     let config = |seq| json!({ "configurable": history::checkpoint(&run.thread_id, seq) });
-    let is_answered = view.fold.root.walk.is_none() && view.fold.root.answered.is_some();
+    let next = match &view.fold.root.walk {
+        None if view.fold.root.answered.is_some() => Vec::new(),
+        // A graph has yet to choose its first nodes.
+        None if *is_graph && view.fold.run.is_some() => vec!["__start__".to_owned()],
+        _ => view.next(),
+    };
     json!({
         "config": config(view.mark.seq),
         "parent_config": view.mark.parent.map(config),
         "metadata": history::metadata(&run.thread_id, view.mark),
         "values": view.values(),
-        "next": if is_answered { Vec::new() } else { view.next() },
+        "next": next,
         "tasks": [],
     })
 }

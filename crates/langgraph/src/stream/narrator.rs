@@ -5,8 +5,8 @@ use std::collections::HashMap;
 use longrun_core::{
     breakpoints::{MODEL, TOOLS},
     frame::Channel,
-    id::{Attempt, Seq},
-    log::{Entry, Event, Scope, Source},
+    id::{Attempt, Epoch, Seq},
+    log::{Entry, Event, Reply, Scope, Source},
     message::ToolCall,
     prompt::Digest,
     request::Request,
@@ -32,11 +32,14 @@ pub struct Narrator {
     pub(super) namespace: Vec<String>,
     /// The call that started it.
     pub(super) cause: Option<String>,
-    is_graph: bool,
+    pub(super) is_graph: bool,
     /// It must be made before the first event, and again after a rewind.
     pub view: View,
     pub(super) at: Timestamp,
     speaking: HashMap<Attempt, Scope>,
+    /// The latest that has ended in the log.
+    attempt: Attempt,
+    is_suspended: bool,
 }
 
 pub struct Told {
@@ -57,6 +60,8 @@ pub(super) enum Beat {
     /// Whole. A model's reply has had its tokens.
     Message(Said),
     Withdrawn(String),
+    /// The reply that a worker was writing when it lost the run, if it had begun one.
+    Lost(String),
     Call(ToolCall),
     TaskStarted(String),
     TaskFinished {
@@ -75,8 +80,18 @@ pub(super) enum Beat {
 
 impl Narrator {
     pub fn new(run: RunRecord, is_graph: bool) -> Self {
-        let (namespace, view, speaking) = <_>::default();
-        Self { at: run.created_at, run, namespace, cause: None, is_graph, view, speaking }
+        let (namespace, view, speaking, attempt, is_suspended) = <_>::default();
+        Self {
+            at: run.created_at,
+            run,
+            namespace,
+            cause: None,
+            is_graph,
+            view,
+            speaking,
+            attempt,
+            is_suspended,
+        }
     }
 
     /// For the child that a request of this run waits for.
@@ -131,6 +146,9 @@ impl Narrator {
         let (scope, was_graph) = (&entry.scope, self.view.fold.strand(&entry.scope).walk.is_some());
         let Change { said, is_checkpoint } = self.view.apply(entry);
         self.at = entry.at;
+        if let Event::ModelReplied(Reply { attempt, .. }) | Event::ModelFailed { attempt, .. } = entry.event {
+            self.attempt = self.attempt.max(attempt);
+        }
         let (mut all, is_own) = (Vec::new(), scope.is_root());
         let mut tell = |node: &str, beat| all.push(told(scope, node, beat));
         // Within a subgraph, and so in its namespace.
@@ -144,7 +162,16 @@ impl Narrator {
                     tell(MODEL, Beat::Values);
                 }
             }
-            (Event::RunResumed { .. }, _) => tell(MODEL, Beat::Lifecycle("running", None)),
+            (Event::RunSuspended, _) => self.is_suspended = true,
+            (Event::RunResumed { epoch }, _) => {
+                if !std::mem::take(&mut self.is_suspended)
+                    && !self.is_graph
+                    && self.view.fold.root.step.is_none()
+                {
+                    tell(MODEL, Beat::Lost(reply_id(self.run.id, self.attempt_before(*epoch))));
+                }
+                tell(MODEL, Beat::Lifecycle("running", None));
+            }
             (Event::ModelReplied(reply), Some(said)) => {
                 self.speaking.remove(&reply.attempt);
                 tell(MODEL, Beat::Message(said.clone()));
@@ -231,6 +258,12 @@ impl Narrator {
             Status::Cancelled => Beat::Lifecycle("interrupted", None),
             _ => Beat::Lifecycle("failed", run::error(stop)["message"].as_str().map(str::to_owned)),
         });
+    }
+
+    /// The log does not name an attempt that was cut short. But the epoch rose once as its worker lost the run, and once since.
+    fn attempt_before(&self, resumed: Epoch) -> Attempt {
+        let epoch = Epoch(resumed.0 - 2);
+        Attempt(epoch, if self.attempt.0 == epoch { self.attempt.1 + 1 } else { 1 })
     }
 
     fn finished(&self, task: impl std::fmt::Display, said: Said) -> Beat {
