@@ -88,8 +88,10 @@ async fn apply(guest: &Guest, mut definition: Definition, mut fields: Fields) ->
         }
         definition.variant_of = Some(graph);
     }
-    if fields.has("config") || fields.has("context") {
-        let Config { context, step_limit, labels, .. } = Config::read(&mut fields)?;
+    let has_config = fields.has("config");
+    let Config { context, step_limit, labels, .. } = Config::read(&mut fields)?;
+    definition.context = context.unwrap_or(definition.context);
+    if has_config {
         if step_limit.is_some() {
             return Err(Invalid::new(
                 "config.recursion_limit",
@@ -97,7 +99,6 @@ async fn apply(guest: &Guest, mut definition: Definition, mut fields: Fields) ->
             )
             .into());
         }
-        definition.context = context;
         definition.metadata.shift_remove(LABELS);
         definition.metadata.extend((!labels.is_empty()).then(|| (LABELS.to_owned(), labels.into())));
     }
@@ -210,12 +211,15 @@ pub(super) async fn schemas(guest: Guest, names: Names, fields: Fields) -> Answe
 pub(super) async fn subgraphs(guest: Guest, names: Names, mut fields: Fields) -> Answer {
     let (agent, recurses) = (executed(&guest, &names.name).await?, fields.flag("recurse")?.unwrap_or(false));
     fields.finish()?;
+    let asked = names.namespace.as_str();
     let (mut unread, mut all) = (Vec::from_iter(inner_graphs(&agent)), JsonObject::new());
     while let Some((name, inner)) = unread.pop() {
-        unread.extend(
-            inner_graphs(&inner).filter(|_| recurses).map(|(deeper, it)| (format!("{name}|{deeper}"), it)),
-        );
-        all.insert(name, graph::schemas(&inner));
+        unread.extend(inner_graphs(&inner).map(|(deeper, it)| (format!("{name}|{deeper}"), it)));
+        let is_wanted = match asked {
+            "" => recurses || !name.contains('|'),
+            _ => name == asked || (recurses && name.starts_with(&format!("{asked}|"))),
+        };
+        all.extend(is_wanted.then(|| (name, graph::schemas(&inner))));
     }
     Ok(Json(all.into()))
 }

@@ -61,6 +61,9 @@ async fn change(guest: &Guest, schedule: &mut v1::Schedule, mut fields: Fields) 
         return Err(Invalid::new("config.configurable.checkpoint_id", "does not apply to a cron").into());
     }
     options::name_nodes(guest, run).await?;
+    if fields.has("stream_mode") {
+        run.metadata.remove(run::STREAM);
+    }
     options::remember(&options::modes(&mut fields)?, run);
     fields.flag("stream_resumable")?;
     let given = options::apply_input(guest, fields.value("input"), run).await?;

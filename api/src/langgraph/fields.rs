@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use axum::extract::{FromRequest, FromRequestParts, Path, Request};
 use http::request::Parts;
-use longrun_core::{JsonObject, invalid::Invalid, limits};
+use longrun_core::{JsonObject, invalid::Invalid, limits, prompt::Digest};
 use longrun_proto::{json, well_known};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -19,6 +19,7 @@ pub(super) struct Names {
     pub run: String,
     pub name: String,
     pub checkpoint: String,
+    pub namespace: String,
 }
 
 /// Those of the body and of the query. Null counts as absent.
@@ -95,6 +96,13 @@ impl Fields {
 
     pub fn has(&self, key: &str) -> bool {
         self.values.contains_key(key)
+    }
+
+    /// Of those that are left, and of what else makes two requests the same.
+    pub fn digest(&self, more: Value) -> Digest {
+        let mut all = serde_json::json!([self.values, more]);
+        all.sort_all_objects();
+        Digest::of(all.to_string().as_bytes())
     }
 
     pub fn set(&mut self, key: &str, value: impl Into<Value>) {

@@ -28,6 +28,7 @@ use longrun_core::invalid::Invalid;
 use longrun_store::StoreError;
 use serde_json::{Value, json};
 use tonic::{Code, Status};
+use tonic_types::StatusExt;
 
 use self::fields::{Fields, Names};
 use crate::{
@@ -40,6 +41,18 @@ type Answer<T = Json<Value>> = Result<T, Refusal>;
 
 /// A status as these clients expect it.
 struct Refusal(Status);
+
+/// Fields of gRPC's requests, and the options that they come from.
+const OPTIONS: [(&str, &str); 8] = [
+    ("agent", "assistant_id"),
+    ("pause_after", "interrupt_after"),
+    ("pause_before", "interrupt_before"),
+    ("start_time", "after_seconds"),
+    ("step_limit", "config.recursion_limit"),
+    ("timing.cron", "schedule"),
+    ("timing.end_time", "end_time"),
+    ("timing.tz", "timezone"),
+];
 
 pub(crate) fn routes(api: Api) -> Router {
     let run = Router::new()
@@ -65,17 +78,19 @@ pub(crate) fn routes(api: Api) -> Router {
         .route("/assistants/{name}/graph", get(assistants::graph))
         .route("/assistants/{name}/schemas", get(assistants::schemas))
         .route("/assistants/{name}/subgraphs", get(assistants::subgraphs))
+        .route("/assistants/{name}/subgraphs/{namespace}", get(assistants::subgraphs))
         .route("/threads", post(threads::create))
         .route("/threads/search", post(threads::search))
         .route("/threads/count", post(threads::count))
         .route("/threads/prune", post(threads::prune))
         .route("/threads/{thread}", get(threads::get).patch(threads::update).delete(threads::delete))
         .route("/threads/{thread}/copy", post(threads::copy))
-        .route("/threads/{thread}/state", get(state::get).post(state::update))
+        .route("/threads/{thread}/state", get(state::get).post(state::update).patch(state::patch))
         .route("/threads/{thread}/state/checkpoint", post(state::get))
         .route("/threads/{thread}/state/{checkpoint}", get(state::get))
         .route("/threads/{thread}/history", get(state::history).post(state::history))
         .route("/threads/{thread}/commands", post(commands::command))
+        .route("/threads/{thread}/stream", get(threads::join))
         .route("/threads/{thread}/stream/events", post(events::events))
         .route("/threads/{thread}/runs", get(runs::list).post(runs::create))
         .nest("/threads/{thread}/runs", runs.clone())
@@ -116,8 +131,14 @@ impl IntoResponse for Refusal {
 }
 
 impl From<Status> for Refusal {
-    fn from(status: Status) -> Self {
-        Self(status)
+    fn from(refused: Status) -> Self {
+        let renamed = refused.get_details_bad_request().and_then(|mut bad| {
+            let fault = bad.field_violations.pop()?;
+            let (_, option) =
+                OPTIONS.iter().find(|(field, _)| *field == fault.field.trim_start_matches("run."))?;
+            Some(status(Invalid::new(*option, fault.description).into()))
+        });
+        Self(renamed.unwrap_or(refused))
     }
 }
 

@@ -22,7 +22,7 @@ use crate::convert::write;
 /// A `config` and a `context`.
 #[derive(Default)]
 pub(super) struct Config {
-    pub context: JsonObject,
+    pub context: Option<JsonObject>,
     pub step_limit: Option<u32>,
     pub checkpoint: Option<Seq>,
     /// What only labels a run.
@@ -32,6 +32,7 @@ pub(super) struct Config {
 impl Config {
     pub fn read(fields: &mut Fields) -> Result<Self, Invalid> {
         let mut config = fields.inner("config")?;
+        let has_context = config.has("configurable") || fields.has("context");
         let mut context = config.object("configurable")?;
         let place = ["thread_id", "checkpoint_ns", "checkpoint_id"]
             .into_iter()
@@ -46,16 +47,24 @@ impl Config {
                 .filter(|it| !it.1.is_null()),
         );
         let step_limit = config.count("recursion_limit")?;
-        config.finish().map(|()| Self { context, step_limit, checkpoint, labels })
+        config.finish().map(|()| Self {
+            context: has_context.then_some(context),
+            step_limit,
+            checkpoint,
+            labels,
+        })
     }
 }
 
 /// Lays the options that are given over a request. Returns the checkpoint that `config` names, if any.
 pub(super) fn apply(fields: &mut Fields, request: &mut v1::CreateRunRequest) -> Result<Option<Seq>, Invalid> {
-    let is_configured = fields.has("config") || fields.has("context");
+    let has_config = fields.has("config");
     let Config { context, step_limit, checkpoint, mut labels } = Config::read(fields)?;
-    if is_configured {
-        (request.context, request.step_limit) = (to_struct("context", &context)?, step_limit);
+    if let Some(context) = context {
+        request.context = to_struct("context", &context)?;
+    }
+    if has_config {
+        request.step_limit = step_limit;
     }
     labels.extend(fields.object("metadata")?);
     request.metadata.extend(metadata::stored(labels));

@@ -17,7 +17,7 @@ use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, utf8_percent_encode};
 use serde_json::Value;
 
 use super::{
-    Answer, Fields, Guest, Names,
+    Answer, Fields, Guest, Names, assistants,
     fields::Body,
     listing::{Listing, PAGE, scan},
     start::Start,
@@ -68,7 +68,9 @@ pub(super) async fn batch(mut guest: Guest, Body(body): Body) -> Answer {
     }
     for (index, asked) in asked.into_iter().enumerate() {
         let mut fields = Fields::of(&format!("[{index}]"), asked)?;
-        starts.push(Start::read(&guest, &fields.text("thread_id")?, fields, false).await?);
+        let start = Start::read(&guest, &fields.text("thread_id")?, fields, false).await?;
+        assistants::executed(&guest, start.assistant()).await?;
+        starts.push(start);
     }
     let mut runs = Vec::new();
     for start in starts {

@@ -6,6 +6,7 @@ use longrun_control::{Conflict, ControlError, NewRun};
 use longrun_core::{
     id::{RunId, Seq},
     invalid::Invalid,
+    prompt::Digest,
     request::Answer as Decision,
     time::Timestamp,
 };
@@ -17,15 +18,15 @@ use longrun_langgraph::{
     stream::Modes,
 };
 use longrun_proto::v1::{self, BusyPolicy, run_service_server::RunService};
-use longrun_store::{RunRecord, ThreadRecord};
-use serde_json::Value;
+use longrun_store::{Idempotency, RunRecord, ThreadRecord};
+use serde_json::{Value, json};
 use tonic::Response;
 
 use super::{Answer, Fields, Guest, events, found, options, state, threads};
 use crate::{
     Api,
     convert::{event, read, write},
-    follow::{Admitted, Tether},
+    follow::{self, Admitted, Tether},
     runs::trace_of,
 };
 
@@ -39,6 +40,8 @@ pub(super) struct Start {
     is_fleeting: bool,
     /// The run that waits, and the value that resumes it, if any.
     resumed: Option<(RunRecord, Vec<Interrupt>, Option<Value>)>,
+    /// The run that the same request made before, under the same idempotency key.
+    repeated: Option<RunId>,
 }
 
 /// What the request says of the thread's past.
@@ -51,10 +54,12 @@ struct Past {
 impl Start {
     /// Changes nothing. `is_watched` says that the caller streams it now, and so need not join it later.
     pub async fn read(guest: &Guest, thread: &str, mut fields: Fields, is_watched: bool) -> Answer<Self> {
+        let key = guest.header("idempotency-key").unwrap_or_default();
+        let digest = (!key.is_empty()).then(|| fields.digest(json!([thread, guest.caller.user])));
         let mut request = v1::CreateRunRequest {
             agent: fields.required("assistant_id")?,
             thread_id: thread.to_owned(),
-            idempotency_key: guest.header("idempotency-key").unwrap_or_default().to_owned(),
+            idempotency_key: key.to_owned(),
             ..<_>::default()
         };
         let configured = options::apply(&mut fields, &mut request)?;
@@ -73,6 +78,12 @@ impl Start {
         let is_fleeting = fields.choice("on_completion", completions)? == "delete";
         fields.finish()?;
 
+        if let Some(digest) = digest {
+            request.metadata.insert(run::REQUEST.into(), digest.0.to_string());
+            if let repeated @ Some(_) = Box::pin(earlier(guest, &request, digest)).await? {
+                return Ok(Self { request, modes, cancels, is_fleeting, resumed: None, repeated });
+            }
+        }
         options::name_nodes(guest, &mut request).await?;
         let past =
             Past { checkpoint, given: options::apply_input(guest, input, &mut request).await?, resume };
@@ -81,7 +92,7 @@ impl Start {
             id if creates => found(threads::record(guest, id).await)?,
             id => Some(threads::record(guest, id).await?),
         };
-        let mut start = Self { request, modes, cancels, is_fleeting, resumed: None };
+        let mut start = Self { request, modes, cancels, is_fleeting, resumed: None, repeated: None };
         match thread.filter(|thread| thread.seq > Seq(0)) {
             Some(thread) => Box::pin(start.place(guest, &thread, past)).await?,
             None if past.resume.is_some() => return Err(nothing_waits().into()),
@@ -91,6 +102,10 @@ impl Start {
             None => options::set_messages(past.given, &mut start.request),
         }
         Ok(start)
+    }
+
+    pub fn assistant(&self) -> &str {
+        &self.request.agent
     }
 
     async fn place(&mut self, guest: &Guest, thread: &ThreadRecord, past: Past) -> Answer<()> {
@@ -119,7 +134,9 @@ impl Start {
                 request.set_on_busy(BusyPolicy::Interrupt);
             }
             None if !has_input && thread.head.is_none() => {
-                request.checkpoint.get_or_insert(write::number(thread.seq.0));
+                let at = request.checkpoint.map_or(thread.seq, read::position);
+                request.checkpoint =
+                    Some(write::number(state::log(guest, thread).await?.continuation(at)?.0));
             }
             _ => {}
         }
@@ -148,7 +165,9 @@ impl Start {
 
     /// Gives the answers, and returns the run with its cursor from before them.
     async fn resume(&self, guest: &Guest) -> Answer<Option<(RunId, String)>> {
-        let Some((run, open, value)) = &self.resumed else { return Ok(None) };
+        let Some((run, open, value)) = &self.resumed else {
+            return Ok(self.repeated.map(|run| (run, follow::start(run))));
+        };
         let (answers, cursor) =
             (interrupt::resume(open, value.as_ref())?, guest.api.cursor_now(guest.tenant(), run.id).await?);
         for (stored, answer) in answers {
@@ -180,6 +199,27 @@ pub(super) fn tether(guest: &Guest, run: RunId, cancels: bool) -> Tether {
     if cancels { Tether::new(guest.api.clone(), guest.tenant().clone(), run) } else { Tether::default() }
 }
 
+/// Admission cannot tell a repeat: what a request comes to depends on its thread, which its first run has changed.
+async fn earlier(
+    guest: &Guest,
+    request: &v1::CreateRunRequest,
+    fingerprint: Digest,
+) -> Answer<Option<RunId>> {
+    use longrun_store::Admitted::{KeyReused, Repeat};
+
+    let (control, key) = (&guest.api.control, request.idempotency_key.parse()?);
+    let spent = control.store().repeat(guest.tenant(), &Idempotency { key, fingerprint }).await?;
+    let Some(Repeat(id) | KeyReused(id)) = spent else { return Ok(None) };
+    let made = control.run(guest.tenant(), id).await?;
+    guest.may(request.clone()).await?;
+    if made.metadata.get(run::REQUEST) != request.metadata.get(run::REQUEST) {
+        let message = "the Idempotency-Key was used for another request; choose a new key";
+        return Err(ControlError::conflict(Conflict::KeyReused, message).into());
+    }
+    guest.may(v1::GetRunRequest { run_id: id.to_string() }).await?;
+    Ok(Some(id))
+}
+
 async fn give(guest: &Guest, run: RunId, request: Seq, answer: Decision) -> Answer<()> {
     let (run_id, request_id, answer) = (run.to_string(), request.to_string(), Some(event::answer(answer)));
     Ok(guest
@@ -193,6 +233,8 @@ fn command(fields: &mut Fields) -> Result<(Value, Option<Value>), Invalid> {
     // A value that answers nothing is always refused.
     fields.flag("strict_resume")?;
     let (mut command, mut input) = (fields.inner("command")?, fields.value("input"));
+    // The React hook's note to itself.
+    command.flag("keyed_by_interrupt_id")?;
     let resume = Some(command.value("resume")).filter(|value| !value.is_null());
     command.unsupported("goto", "only a graph's edges choose its next nodes")?;
     if resume.is_some() {
@@ -230,7 +272,9 @@ fn check_unchanged(request: &v1::CreateRunRequest, run: &RunRecord) -> Result<()
     let (spec, context) = (&run.spec, read::object("context", request.context.clone())?);
     let mut labels =
         request.metadata.iter().filter(|(key, _)| !key.starts_with(longrun_langgraph::metadata::OWN));
+    let assistant = request.agent.split('@').next().unwrap_or_default();
     let changes = [
+        ("assistant_id", ![run::assistant(run), run.agent.name.as_str()].contains(&assistant)),
         ("context", context.iter().any(|(key, value)| spec.context.get(key) != Some(value))),
         ("metadata", labels.any(|(key, value)| run.metadata.get(key) != Some(value))),
         ("config.recursion_limit", request.step_limit.is_some() && request.step_limit != spec.step_limit),

@@ -112,7 +112,9 @@ pub(super) async fn update(guest: Guest, names: Names, mut fields: Fields) -> An
     if from > Some(thread.seq) {
         return Err(Invalid::new("checkpoint", "is not of this thread").into());
     }
-    let back = from.and_then(|seq| log.restart_at(seq));
+    // The latest checkpoint of a graph that was cut off lies inside its run.
+    let unfinished = || log.continuation(thread.seq).ok().filter(|seq| *seq < thread.seq);
+    let back = from.and_then(|seq| log.restart_at(seq).or_else(unfinished));
     if let Some(messages) = writes.get_mut(MESSAGES) {
         *messages = written(messages, &log.view_at(back.unwrap_or(thread.seq)))?;
     }
@@ -123,6 +125,12 @@ pub(super) async fn update(guest: Guest, names: Names, mut fields: Fields) -> An
     Ok(Json(
         json!({ "checkpoint": checkpoint, "configurable": checkpoint, "checkpoint_id": history::id(end) }),
     ))
+}
+
+pub(super) async fn patch(_: Guest, fields: Fields) -> Answer {
+    Err(fields
+        .refuse("metadata", "is not supported for a checkpoint, which never changes; update the thread's")
+        .into())
 }
 
 /// What an agent that is no graph does next follows from its messages, whichever of its nodes wrote them.

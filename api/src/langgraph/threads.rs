@@ -160,6 +160,12 @@ pub(super) async fn copy(guest: Guest, names: Names, fields: Fields) -> Answer {
     show(&guest, &copy.thread.unwrap_or_default().id).await
 }
 
+pub(super) async fn join(_: Guest, fields: Fields) -> Answer {
+    Err(fields
+        .refuse("stream_mode", "is not supported for a thread; join a run's stream, or use /stream/events")
+        .into())
+}
+
 pub(super) async fn search(guest: Guest, mut fields: Fields) -> Answer {
     let (search, listing) = (criteria(&guest, &mut fields).await?, Listing::read(&mut fields)?);
     let order = match fields

@@ -4,13 +4,13 @@ use longrun_core::{
     breakpoints::{MODEL, TOOLS},
     id::{RunId, Seq, ThreadId},
     invalid::{Invalid, quote},
-    log::{self, Entry, Event},
+    log::{self, CheckpointKind, Entry, Event},
     prompt::Digest,
 };
 use serde_json::{Value, json};
 
 pub use crate::view::Mark;
-use crate::{View, interrupt::Interrupt, run};
+use crate::{View, interrupt::Interrupt, run, view::Origin};
 
 /// Ids look like UUIDs, and sort as their positions do: clients count on both.
 const PREFIX: &str = "00000000-0000-0000-0000-";
@@ -74,6 +74,23 @@ impl History {
     pub fn restart_at(&self, seq: Seq) -> Option<Seq> {
         let mut places = log::checkpoints(&self.log).into_iter().map(|checkpoint| checkpoint.seq);
         places.find(|place| *place >= seq).filter(|_| seq != self.view().mark.seq)
+    }
+
+    /// Where a run without input goes on from. At the end of a graph's run it would take all the nodes again.
+    pub fn continuation(&self, at: Seq) -> Result<Seq, Invalid> {
+        let view = self.view_at(at);
+        if view.fold.run.is_some() || view.mark.source == Origin::Update {
+            return Ok(at);
+        }
+        let mut places = log::checkpoints(self.split(at).0).into_iter();
+        match places.rfind(|it| it.kind == CheckpointKind::BeforeSuperStep && it.run == view.run) {
+            None => Ok(at),
+            Some(unfinished) if unfinished.seq >= view.mark.seq => Ok(unfinished.seq),
+            Some(_) => Err(Invalid::new(
+                "input",
+                "is missing, and the graph's run has ended; give some, or name an earlier checkpoint",
+            )),
+        }
     }
 
     /// The run that had started last at a position.

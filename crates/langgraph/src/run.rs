@@ -12,6 +12,8 @@ use crate::{View, message::Said, metadata};
 /// Keys of a run's metadata. The first is its `multitask_strategy`, and the second what a join streams by default.
 pub const STRATEGY: &str = "langgraph.multitask_strategy";
 pub const STREAM: &str = "langgraph.stream_mode";
+/// The digest of the request that made it, if that had an idempotency key.
+pub const REQUEST: &str = "langgraph.request";
 /// Its webhook expects [`webhook`].
 pub const WEBHOOK: &str = "langgraph.webhook";
 

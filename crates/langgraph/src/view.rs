@@ -98,7 +98,13 @@ impl View {
         let root = &self.fold.root;
         match &root.walk {
             _ if self.fold.run.is_none() => Vec::new(),
-            Some(walk) => walk.nodes.clone(),
+            Some(walk) => {
+                let is_open =
+                    |node: &&String| self.fold.strand(&Scope::ROOT.node(node, walk.step)).finished.is_none();
+                let open = Vec::from_iter(walk.nodes.iter().filter(is_open).cloned());
+                // Clients take an empty list for the end of the run.
+                if open.is_empty() { walk.nodes.clone() } else { open }
+            }
             None => vec![if root.step.is_some() { TOOLS } else { MODEL }.to_owned()],
         }
     }
