@@ -15,7 +15,7 @@ const ANSWER_BYTES: usize = 1024 * 1024;
 const SHORTEST_WAIT: Duration = Duration::from_secs(1);
 
 /// These concern the conversation or the message. Any other may pass, as a bad token does once it is replaced.
-const LASTING: [&str; 11] = [
+const LASTING: [&str; 12] = [
     "cannot_reply_to_message",
     "channel_not_found",
     "invalid_arguments",
@@ -27,6 +27,7 @@ const LASTING: [&str; 11] = [
     "no_text",
     "not_in_channel",
     "restricted_action",
+    "slack_connect_",
 ];
 
 pub(super) struct Client {
@@ -71,16 +72,39 @@ impl Client {
         if answer["ok"] == true {
             Ok(answer)
         } else {
-            Err(judge(answer["error"].as_str().unwrap_or_default()))
+            Err(judge(answer["error"].as_str().unwrap_or_default(), pause))
         }
     }
 }
 
-fn judge(code: &str) -> Setback {
+fn judge(code: &str, pause: Duration) -> Setback {
     if !(1..=64).contains(&code.len()) || !code.chars().all(|c| c.is_ascii_alphanumeric() || c == '_') {
         return "the answer is not one of Slack's".to_owned().into();
     }
+    let error = format!("Slack answered `{code}`");
+    if matches!(code, "rate_limited" | "ratelimited") {
+        return Setback::wait(error, pause.max(SHORTEST_WAIT));
+    }
     // Some codes have narrower forms, which begin with them.
     let lasting = LASTING.iter().any(|known| code.starts_with(known));
-    Setback { lasting, ..format!("Slack answered `{code}`").into() }
+    Setback { lasting, ..error.into() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn an_error_is_waited_out_tried_again_or_given_up() {
+        for (code, is_wait, lasting) in [
+            ("rate_limited", true, false),
+            ("ratelimited", true, false),
+            ("token_revoked", false, false),
+            ("restricted_action_thread_locked", false, true),
+            ("slack_connect_file_link_sharing_blocked", false, true),
+        ] {
+            let setback = judge(code, Duration::ZERO);
+            assert_eq!((setback.is_wait, setback.lasting), (is_wait, lasting), "{code}");
+        }
+    }
 }

@@ -10,6 +10,9 @@ use super::{
 };
 use crate::{Decision, Inbound, Message, Post, Rejection};
 
+/// Slack's own users, whose messages may have no `bot_id`.
+const SLACK_ITSELF: [&str; 2] = ["USLACK", "USLACKBOT"];
+
 pub(super) fn read(body: &[u8]) -> Result<Post, Rejection> {
     let payload: Result<Value, _> = match url::form_urlencoded::parse(body).next() {
         Some((name, payload)) if name == "payload" => serde_json::from_str(&payload),
@@ -34,7 +37,7 @@ fn message(payload: &Value) -> Option<Post> {
     let mut installed = payload["authorizations"].as_array().into_iter().flatten();
     let bot = installed.find(|it| it["is_bot"] == true).and_then(|it| it["user_id"].as_str());
     // No bot is listened to, or two could answer each other for ever.
-    let is_by_a_person = event["bot_id"].is_null() && bot != Some(sender);
+    let is_by_a_person = event["bot_id"].is_null() && bot != Some(sender) && !SLACK_ITSELF.contains(&sender);
     let is_new = event["edited"].is_null()
         && matches!(event["subtype"].as_str(), None | Some("thread_broadcast" | "file_share"));
     if !matches!(kind, "message" | "app_mention") || !is_by_a_person || !is_new {
@@ -42,7 +45,9 @@ fn message(payload: &Value) -> Option<Post> {
     }
 
     let (text, mention) = (event["text"].as_str().unwrap_or_default(), bot.map(|bot| format!("<@{bot}>")));
-    let (is_direct, thread) = (event["channel_type"] == "im", event["thread_ts"].as_str());
+    // An `app_mention` has no `channel_type`, and must lead to the same thread as its `message`.
+    let is_direct = event["channel_type"] == "im" || channel.starts_with('D');
+    let thread = event["thread_ts"].as_str();
     let is_addressed = is_direct
         || kind == "app_mention"
         || mention.as_deref().is_some_and(|mention| text.contains(mention));

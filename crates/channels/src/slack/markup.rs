@@ -29,11 +29,23 @@ pub(super) fn plain_json(json: &str) -> String {
         match character {
             '`'
             | '\u{7f}'..='\u{9f}'
+            | '\u{ad}'
+            | '\u{34f}'
+            | '\u{61c}'
+            | '\u{115f}'..='\u{1160}'
+            | '\u{17b4}'..='\u{17b5}'
+            | '\u{180b}'..='\u{180f}'
             | '\u{200b}'..='\u{200f}'
             | '\u{2028}'..='\u{202e}'
             | '\u{2060}'..='\u{206f}'
+            | '\u{3164}'
+            | '\u{fe00}'..='\u{fe0f}'
             | '\u{feff}'
-            | '\u{e0000}'..='\u{e007f}' => {
+            | '\u{ffa0}'
+            | '\u{fff0}'..='\u{fffb}'
+            | '\u{1bca0}'..='\u{1bca3}'
+            | '\u{1d173}'..='\u{1d17a}'
+            | '\u{e0000}'..='\u{e0fff}' => {
                 for unit in character.encode_utf16(&mut [0; 2]) {
                     plain.push_str(&format!("\\u{unit:04x}"));
                 }
@@ -71,7 +83,11 @@ pub(super) fn from_markdown(text: &str) -> String {
                     heading_end = end;
                 }
             }
-            Tag::CodeBlock(CodeBlockKind::Fenced(_)) if source.starts_with("```") => {
+            // Anything but a language's name is the first line of code, as Slack lets people write it.
+            Tag::CodeBlock(CodeBlockKind::Fenced(language))
+                if source.starts_with("```")
+                    && language.chars().all(|c| c.is_ascii_alphanumeric() || "+#-_".contains(c)) =>
+            {
                 edits.extend(source.find('\n').map(|line| (start..start + line, "```")));
             }
             _ => {}
@@ -97,6 +113,7 @@ mod tests {
         for (markdown, slack) in [
             ("## A **big** plan\nIt is **bold**, not ~~meek~~.", "*A big plan*\nIt is *bold*, not ~meek~."),
             ("```python\nx = a ** b ** c # **no**\n```", "```\nx = a ** b ** c # **no**\n```"),
+            ("```SELECT id\nFROM runs\n```", "```SELECT id\nFROM runs\n```"),
             ("`**kept**`, 2**3**4 and __init__.py", "`**kept**`, 2**3**4 and __init__.py"),
         ] {
             assert_eq!(from_markdown(markdown), slack);
@@ -105,9 +122,9 @@ mod tests {
 
     #[test]
     fn plain_json_means_the_same() {
-        let value = serde_json::json!({ "to": "```\u{202e}né\u{e0041}" });
+        let value = serde_json::json!({ "to": "```\u{202e}né\u{e0041}\u{61c}\u{fe01}\u{e0100}" });
         let plain = plain_json(&value.to_string());
-        assert!(!plain.contains(['`', '\u{202e}', '\u{e0041}']), "{plain}");
+        assert!(!plain.contains('`') && plain.chars().filter(|c| !c.is_ascii()).eq(['é']), "{plain}");
         assert_eq!(serde_json::from_str::<serde_json::Value>(&plain).unwrap(), value);
     }
 }

@@ -12,12 +12,15 @@ use crate::{News, Outgoing, Receipt, Ticket};
 pub(super) const APPROVE: &str = "longrun_approve";
 pub(super) const DENY: &str = "longrun_deny";
 
-/// Slack's limits, in characters.
+/// In characters: what Slack advises for a message, and what it allows in a section.
 const MESSAGE: usize = 4000;
 const SECTION: usize = 3000;
+/// The most that is shown of a tool's name.
+const NAME: usize = 300;
 /// The most messages for one answer.
 const PARTS: usize = 20;
-/// The most sections for a request. It is one message, so that its buttons cannot be taken for another's.
+/// The most sections for a request. It is one message, so that its buttons cannot be taken for another's, and Slack
+/// refuses one whose blocks have over about 13,000 characters in all.
 const SECTIONS: usize = 3;
 /// More than `PARTS` messages can hold.
 const READ_BYTES: usize = 512 * 1024;
@@ -84,7 +87,7 @@ fn question(ticket: Ticket, text: &str, options: &[String]) -> Value {
 }
 
 fn decision(ticket: Ticket, request: &Request) -> Value {
-    let tool = escape(&request.tool.replace('`', ""));
+    let tool = split(&request.tool.replace('`', ""), NAME).next().unwrap_or_default();
     let title = match request.kind {
         RequestKind::Pause => "The agent has paused. May it go on?".to_owned(),
         RequestKind::UnknownOutcome => format!("A call of `{tool}` may have taken effect. Make it again?"),

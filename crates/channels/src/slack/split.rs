@@ -19,7 +19,7 @@ pub(super) fn split(text: &str, limit: usize) -> impl Iterator<Item = String> {
         let opening = if in_code { "```\n" } else { "" };
         in_code ^= piece.matches(FENCE).count() % 2 == 1;
         // The fence that this piece gets is the block's own, if that comes next.
-        if in_code && let Some(after) = rest.strip_prefix("```\n") {
+        if in_code && let Some(after) = rest.strip_prefix("```\n").or((rest == FENCE).then_some("")) {
             (rest, in_code) = (after, false);
             return Some(format!("{opening}{}\n{FENCE}", escape(piece)));
         }
@@ -60,6 +60,8 @@ mod tests {
     fn a_code_block_is_closed_and_opened_again() {
         let pieces: Vec<_> = split("See:\n```\na < b\nc > d\ne & f\n```\nDone.", 32).collect();
         assert_eq!(pieces, ["See:\n```\na &lt; b\n```", "```\nc &gt; d\ne &amp; f\n```", "Done."]);
+        let pieces: Vec<_> = split("```\n0123456789 01234567\n```", 32).collect();
+        assert_eq!(pieces, ["```\n0123456789 01234567\n```"]);
     }
 
     proptest! {

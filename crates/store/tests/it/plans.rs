@@ -6,7 +6,7 @@ use longrun_core::{
     access::{Caller, Identity, Role},
     delivery::Receiver,
     files::Handle,
-    id::{RunId, Seq, ThreadId},
+    id::{IdempotencyKey, RunId, Seq, ThreadId},
     limits::Metadata,
     prompt::Shared,
     request::RequestKind,
@@ -17,8 +17,8 @@ use longrun_core::{
 };
 use longrun_store::{
     Admission, Attempted, Claim, Deleted, DeliveryFilter, DeliveryStatus, Due, Firing, Keeper, KeyRecord,
-    NewThread, Page, RunFilter, ScheduleFilter, Store, StoreSettings, Then, ThreadFilter, ThreadOrder,
-    ThreadSearch, UsageQuery,
+    NewThread, Page, PartRecorded, RunFilter, ScheduleFilter, Spent, Store, StoreSettings, Then,
+    ThreadFilter, ThreadOrder, ThreadSearch, UsageQuery,
 };
 use serde_json::json;
 
@@ -116,7 +116,14 @@ async fn tour(db: &Db, name: &str) {
     let request = db.ask(&mut run, RequestKind::Approval, None).await;
     store.requests_of(tenant, run.id).await.unwrap();
     store.list_requests(tenant, Some(run.id), first(10)).await.unwrap();
+    let key = |purpose: &str| format!("{name} {purpose}").parse::<IdempotencyKey>().unwrap();
+    let sender = run.user.as_ref().unwrap();
+    store.send_once(tenant, run.id, &approval(request), &key("answer"), sender).await.unwrap().unwrap();
     store.send(tenant, run.id, &approval(request)).await.unwrap();
+    assert!(!store.is_spent(tenant, &key("refusal")).await.unwrap());
+    for expected in [Spent::Now, Spent::Before] {
+        assert_eq!(store.spend(tenant, &key("refusal"), sender).await.unwrap(), expected);
+    }
     store.progress(vec![run.id]).await.unwrap();
     store.release(run.id, run.epoch).await.unwrap();
     let mut run = db.claim_one().await;
@@ -279,6 +286,13 @@ async fn delivery_tour(db: &Db, name: &str) {
     store.signing_secret(tenant).await.unwrap();
     store.claim_deliveries(&Receiver::Webhook("dead".into()), 10, HOUR).await.unwrap();
     let claimed = store.claim_deliveries(&Receiver::Exchange, 10, HOUR).await.unwrap();
+    let mut behind = 0;
+    for delivery in &claimed {
+        behind += usize::from(store.is_behind_another(delivery, HOUR).await.unwrap());
+        assert_eq!(store.record_parts(delivery, 1, HOUR).await.unwrap(), PartRecorded::GoOn);
+    }
+    assert_eq!(behind, 2);
+    store.record_attempt(&claimed[2], &Attempted::PutOff { after: HOUR, error: name.into() }).await.unwrap();
     let (again, given_up) =
         (Attempted::Again { after: HOUR, error: name.into() }, Attempted::GivenUp { error: name.into() });
     for (delivery, attempted) in claimed.iter().zip([again, given_up, Attempted::Delivered]) {
@@ -321,7 +335,7 @@ async fn retention_tour(db: &Db, name: &str) {
     assert_eq!(store.expire_occurrences().await.unwrap(), 1);
     store.set_tenant_ttl(tenant, None).await.unwrap();
     store.expire_threads().await.unwrap();
-    assert_eq!(store.expire_idempotency_keys(Duration::ZERO).await.unwrap(), 1);
+    assert_eq!(store.expire_idempotency_keys(Duration::ZERO).await.unwrap(), 3);
 
     let run = db.admit(Admission { user: Some("ada".parse().unwrap()), ..keyed(name, name, "body") }).await;
     assert_eq!(store.erase_threads(tenant, &ada).await.unwrap().threads, 1);

@@ -8,7 +8,7 @@ use super::TOKEN;
 pub(super) fn check(method: &str, headers: &HeaderMap, arguments: &Value) -> Result<(), &'static str> {
     let header = |name: &str| headers.get(name).and_then(|value| value.to_str().ok());
     require(header("authorization").ok_or("not_authed")? == format!("Bearer {TOKEN}"), "invalid_auth")?;
-    require(header("content-type") == Some("application/json; charset=utf-8"), "invalid_post_type")?;
+    require(header("content-type") == Some("application/json; charset=utf-8"), "test_post_type")?;
     require(arguments.is_object(), "json_not_object")?;
     match method {
         "auth.test" => return Ok(()),
@@ -26,10 +26,12 @@ pub(super) fn check(method: &str, headers: &HeaderMap, arguments: &Value) -> Res
     )?;
     require(arguments.get("thread_ts").is_none_or(is_ts), "invalid_arguments")?;
     require(fits(&arguments["text"], usize::MAX), "no_text")?;
-    require(fits(&arguments["text"], 4000), "msg_too_long")?;
+    require(fits(&arguments["text"], 4000), "test_too_long")?;
 
     require(items(&arguments["blocks"]).count() <= 50, "invalid_blocks")?;
     require(texts(arguments).all(|text| fits(&text["text"], 3000)), "invalid_blocks")?;
+    // The documentation has the code but no number. Slack's users report about this one.
+    require(arguments["blocks"].to_string().chars().count() <= 13_000, "msg_blocks_too_long")?;
     let is_valid = |it: &Value| {
         it["text"]["type"] == "plain_text"
             && fits(&it["text"]["text"], 75)
@@ -41,8 +43,13 @@ pub(super) fn check(method: &str, headers: &HeaderMap, arguments: &Value) -> Res
     require(arguments["link_names"] != true && arguments["parse"] != "full", "test_mention")?;
     require(texts(arguments).all(|text| text["verbatim"] == true), "test_mention")?;
     let mut all = texts(arguments).chain([arguments]).filter_map(|it| it["text"].as_str());
-    // An update names who pressed a button.
-    require(method == "chat.update" || all.all(is_escaped), "test_unescaped")
+    // An update ends by naming who pressed a button.
+    let is_verdict = |text: &str| {
+        let parts = text.strip_suffix(">.").and_then(|text| text.split_once("<@"));
+        method == "chat.update"
+            && parts.is_some_and(|(verdict, user)| is_escaped(verdict) && is_escaped(user))
+    };
+    require(all.all(|text| is_escaped(text) || is_verdict(text)), "test_unescaped")
 }
 
 /// The text objects of a message's sections and contexts.

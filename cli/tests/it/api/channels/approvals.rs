@@ -59,3 +59,26 @@ async fn a_button_obeys_approvers_is_audited_and_acts_once() {
     send(api, press(&unreadable, "Deny", ANN)).await;
     assert_has(&slack.message("C3", 1).await.text(), "denied");
 }
+
+#[tokio::test]
+async fn a_subagent_asks_in_its_parents_conversation_and_says_nothing_else_there() {
+    let slack = Slack::willing().await;
+    let channels = json!({ "chat": on(&slack, json!({ "approvers": [ANN, CFO] })) });
+    let stage = Stage::configured(Shape::Serve, &json!({ "channels": channels }).to_string()).await;
+    let api = &stage.api;
+    stage.agent(json!({ "name": "b", "tools": [{ "name": "bank.refund", "approval": "required" }] })).await;
+    stage.agent(json!({ "subagents": ["b"] })).await;
+    let prompt = json!([["bank__refund", { "order": 7 }]]).to_string();
+    let task = json!([["task", { "agent": "b", "prompt": prompt }]]);
+    tell(api, message("C1", "1.1", ANN, &format!("@bot {task}"))).await;
+
+    let asked = slack.message("C1", 0).await;
+    assert_eq!(asked.arguments["thread_ts"], "1.1");
+    // Ann is an approver, but the child's end user too.
+    for user in [ANN, BOB, CFO] {
+        send(api, press(&asked, "Approve", user)).await;
+    }
+    assert_eq!(asides(&slack, "C1"), ["You may not decide this request."; 2]);
+    assert_eq!(slack.message("C1", 1).await.text(), "refunded 7");
+    assert_eq!(api.list(ListDeliveriesRequest::default()).await.len(), 2);
+}

@@ -10,7 +10,7 @@ async fn a_conversation_is_a_thread_and_each_message_counts_once() {
 
     // A mention comes as two events, and Slack may send either again.
     let mention = message("C1", "1.1", ANN, "@bot is 1 < 2 & <!channel> **true**?");
-    for event in [with(mention.clone(), "type", "app_mention"), mention.clone(), mention] {
+    for event in [app_mention(mention.clone()), mention.clone(), mention] {
         tell(api, event).await;
     }
     let answer = slack.message("C1", 0).await;
@@ -51,11 +51,13 @@ async fn a_conversation_is_a_thread_and_each_message_counts_once() {
 
     // A direct conversation is its sender's, and a message waits for the one before.
     tell(api, message("D1", "3.1", ANN, HOLD)).await;
-    tell(api, message("D1", "3.2", ANN, "next")).await;
+    let next = message("D1", "3.2", ANN, "@bot next");
+    tell(api, app_mention(next.clone())).await;
+    tell(api, next).await;
     stage.speech.open();
     let (first, second) = (slack.message("D1", 0).await, slack.message("D1", 1).await);
     assert_eq!([first.text(), second.text()], ["so far, and the rest", "re: next"]);
-    assert!(first.arguments.get("thread_ts").is_none());
+    assert!([first, second].iter().all(|answer| answer.arguments.get("thread_ts").is_none()));
     assert_eq!(api.thread("chat:D1").await.user, "chat:UANN");
 
     stage.agent(json!({ "tools": ["bank.nothing"] })).await;
@@ -63,6 +65,30 @@ async fn a_conversation_is_a_thread_and_each_message_counts_once() {
     let failure = slack.message("D1", 2).await.text();
     assert!(failure.contains(&runs(api).await[0].id) && !failure.contains("bank"), "{failure}");
     assert!(slack.calls().iter().all(|call| call.answer == slack::Answer::Ok), "{:?}", slack.calls());
+}
+
+#[tokio::test]
+async fn a_follow_up_and_a_retry_are_answered_where_the_message_was() {
+    let slack = Slack::willing().await;
+    let settings = json!({ "channels": { "chat": on(&slack, json!({ "allow": ["*"] })) } });
+    let stage = Stage::configured(Shape::Serve, &settings.to_string()).await;
+    let api = &stage.api;
+    stage.agent(json!({ "tools": ["schedule_follow_up"] })).await;
+    let later = json!([["schedule_follow_up", { "prompt": "look again", "after": "1s" }]]);
+    tell(api, message("C1", "1.1", ANN, &format!("@bot {later}"))).await;
+    tell(api, with(message("C1", "1.2", "USLACKBOT", "a reminder"), "thread_ts", "1.1")).await;
+
+    tell(api, message("D1", "2.1", BOB, HOLD)).await;
+    let held = runs(api).await.into_iter().find(|run| run.thread_id == "chat:D1").unwrap();
+    api.call(CancelRunRequest { run_id: held.id.clone(), rollback: false }).await;
+    assert_has(&slack.message("D1", 0).await.text(), "was stopped");
+    stage.speech.open();
+    api.call(RetryRunRequest { run_id: held.id, ..Default::default() }).await;
+    assert_has(&slack.message("D1", 1).await.text(), "and the rest");
+
+    assert_has(&slack.message("C1", 0).await.text(), "is scheduled");
+    let again = slack.message("C1", 1).await;
+    assert_eq!((&*again.text(), &again.arguments["thread_ts"]), ("re: look again", &json!("1.1")));
 }
 
 #[tokio::test]

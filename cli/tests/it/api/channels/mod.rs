@@ -35,6 +35,12 @@ fn message(channel: &str, ts: &str, user: &str, text: &str) -> Value {
     json!({ "type": "message", "channel": channel, "channel_type": kind, "ts": ts, "user": user, "text": text })
 }
 
+/// The second event for a message that mentions the app.
+fn app_mention(mut message: Value) -> Value {
+    message.as_object_mut().unwrap().remove("channel_type");
+    with(message, "type", "app_mention")
+}
+
 fn with(mut event: Value, key: &str, value: &str) -> Value {
     event[key] = json!(value);
     event
