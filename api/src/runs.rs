@@ -38,8 +38,11 @@ impl Api {
         trace: Option<Box<TraceContext>>,
         request: v1::CreateRunRequest,
     ) -> Result<NewRun, Status> {
-        let new = NewRun { confined: caller.user.is_some(), trace, ..read::new_run(request).or_status()? };
+        let mut new =
+            NewRun { confined: caller.user.is_some(), trace, ..read::new_run(request).or_status()? };
         if new.confined {
+            // Others would take it for the agent to go on with.
+            new.metadata.remove(longrun_core::agent::VARIANT);
             Box::pin(self.check_end_users_run(caller, &new)).await?;
         }
         Ok(new)

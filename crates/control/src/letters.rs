@@ -10,7 +10,7 @@ use longrun_core::{
     limits,
     log::{Event, Source},
     message::Message,
-    request::{Answer, Request},
+    request::{Answer, OpenRequest, Request},
 };
 use longrun_store::{Appended, Sent, StoreError, StoredRequest};
 
@@ -118,22 +118,33 @@ impl Control {
         let Some(StoredRequest { run, open, .. }) = open.pop() else {
             return self.run(tenant, run).await.and(Err(not_open()));
         };
+        self.check_answer(caller, run, &open, &answer).await?;
+        match self.deliver_answer(tenant, run, open.request.id, answer).await? {
+            Sent::Delivered { .. } => Ok((run, open.request)),
+            Sent::InboxFull => Err(inbox_full()),
+            Sent::NotActive | Sent::NotOpen => Err(not_open()),
+        }
+    }
+
+    pub async fn check_answer(
+        &self,
+        caller: &Caller,
+        run: RunId,
+        open: &OpenRequest,
+        answer: &Answer,
+    ) -> Result<(), ControlError> {
         // Whoever may cancel the run may as well deny.
         if open.request.kind.needs_approver()
             && !matches!(answer, Answer::Deny { .. })
-            && !caller.may_approve(&open.request.approvers, self.run(tenant, run).await?.user.as_ref())
+            && !caller
+                .may_approve(&open.request.approvers, self.run(&caller.tenant, run).await?.user.as_ref())
         {
             return Err(ControlError::forbidden(format!(
                 "this may be approved only by {}",
                 access::describe(&open.request.approvers)
             )));
         }
-        open.check(&answer)?;
-        match self.deliver_answer(tenant, run, open.request.id, answer).await? {
-            Sent::Delivered { .. } => Ok((run, open.request)),
-            Sent::InboxFull => Err(inbox_full()),
-            Sent::NotActive | Sent::NotOpen => Err(not_open()),
-        }
+        Ok(open.check(answer)?)
     }
 
     /// Closes a request and wakes its run, unless it was closed already.

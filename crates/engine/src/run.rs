@@ -135,6 +135,12 @@ impl Execution<'_> {
         let (mut taken, mut skipped) = (Vec::new(), None);
         for (index, mut message) in input.into_iter().enumerate() {
             let id = self.run.spec.message_ids.get(index).filter(|id| !id.is_empty()).cloned();
+            // A client may send it again while the run that brings it is still queued.
+            let is_known = self
+                .look(|it| id.as_ref().and_then(|id| it.messages.get(*it.named.get(id)?)) == Some(&message));
+            if is_known {
+                continue;
+            }
             match self.guard(Point::UserMessage, Matter::Message(&mut message)).await? {
                 Ruling::Skip(text) => skipped = Some(text),
                 _ => taken.push((id, message)),

@@ -4,9 +4,13 @@ use longrun_core::id::{IdempotencyKey, RunId, TenantId, UserId};
 use uuid::Uuid;
 
 use crate::{
-    Store, StoreError,
+    Idempotency, Store, StoreError,
     db::{Connection, sql},
 };
+
+const INSERT: &str = "
+    INSERT INTO idempotency_keys (tenant, key, fingerprint, run, created_at, end_user)
+    VALUES ($1, $2, $3, $4, now_ms(), $5) ON CONFLICT DO NOTHING RETURNING run";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Spent {
@@ -19,6 +23,18 @@ impl Store {
     pub async fn is_spent(&self, tenant: &TenantId, key: &IdempotencyKey) -> Result<bool, StoreError> {
         let select = sql("SELECT run FROM idempotency_keys WHERE tenant = $1 AND key = $2");
         Ok(self.db.read_one(select.bind(tenant).bind(key)).await?.is_some())
+    }
+
+    /// Spends a key on a request that a run go on. [`Self::repeat`] then finds that run.
+    pub async fn spend_on(
+        &self,
+        tenant: &TenantId,
+        Idempotency { key, fingerprint }: &Idempotency,
+        user: Option<&UserId>,
+        run: RunId,
+    ) -> Result<Spent, StoreError> {
+        let insert = sql(INSERT).bind(tenant).bind(key).bind(fingerprint.0).bind(run).bind(user);
+        Ok(if self.db.writer().await?.one(insert).await?.is_some() { Spent::Now } else { Spent::Before })
     }
 
     /// Spends a key on nothing.
@@ -42,9 +58,6 @@ pub(crate) async fn spend(
     user: &UserId,
     run: RunId,
 ) -> Result<Spent, StoreError> {
-    let insert = "
-        INSERT INTO idempotency_keys (tenant, key, fingerprint, run, created_at, end_user)
-        VALUES ($1, $2, $3, $4, now_ms(), $5) ON CONFLICT DO NOTHING RETURNING run";
-    let insert = sql(insert).bind(tenant).bind(key).bind(Uuid::nil()).bind(run).bind(user);
+    let insert = sql(INSERT).bind(tenant).bind(key).bind(Uuid::nil()).bind(run).bind(user);
     Ok(if tx.one(insert).await?.is_some() { Spent::Now } else { Spent::Before })
 }

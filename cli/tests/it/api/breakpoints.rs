@@ -11,13 +11,13 @@ const TWO_STEPS: &str = "
 state: { trail: append }
 graph:
   nodes:
-    one: { set: { trail: \"['one']\" } }
-    two: { set: { trail: \"['two']\" } }
+    one: { writes: { trail: \"['one']\" } }
+    two: { writes: { trail: \"['two']\" } }
   edges: [{ from: start, to: one }, { from: one, to: two }]
 ";
 
 fn refund(thread: &str) -> CreateRunRequest {
-    call(thread, json!([["refund", { "order": 17 }]]))
+    call(thread, json!([["bank__refund", { "order": 17 }]]))
 }
 
 fn before(node: &str, request: CreateRunRequest) -> CreateRunRequest {

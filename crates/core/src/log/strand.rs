@@ -125,8 +125,9 @@ impl Strand {
             }
             Event::MessageAdded { source, message, id } => {
                 // A write may later replace it, which must never part a call from its result.
-                if self.step.is_none() && matches!(**message, Message::User(_) | Message::System(_)) {
-                    self.named.extend(id.clone().map(|id| (id, self.messages.len())));
+                if let (Some(id), None, Message::User(_) | Message::System(_)) = (id, &self.step, &**message)
+                {
+                    self.named.entry(id.clone()).or_insert(self.messages.len());
                 }
                 self.hear(*source, message);
             }

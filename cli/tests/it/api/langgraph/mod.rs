@@ -10,13 +10,13 @@ use reqwest::{Method, RequestBuilder, Response, StatusCode};
 use super::support::*;
 
 impl Api {
-    fn http(&self, method: Method, path: &str) -> RequestBuilder {
+    fn request_to(&self, method: Method, path: &str) -> RequestBuilder {
         let client = reqwest::Client::builder().no_proxy().build().unwrap();
         client.request(method, format!("{}{path}", self.url)).headers(self.headers.clone().into_headers())
     }
 
     fn post(&self, path: &str, body: &Value) -> RequestBuilder {
-        self.http(Method::POST, path).header("content-type", "application/json").body(body.to_string())
+        self.request_to(Method::POST, path).header("content-type", "application/json").body(body.to_string())
     }
 }
 

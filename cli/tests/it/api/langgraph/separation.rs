@@ -58,7 +58,7 @@ async fn no_route_shows_or_changes_what_is_anothers() {
         ("DELETE", "/threads/t".to_owned(), &none),
     ];
     let ask = async |api: &Api, (method, path, body): &(&str, String, &Value)| {
-        let request = api.http(method.parse().unwrap(), path);
+        let request = api.request_to(method.parse().unwrap(), path);
         outcome(if body.is_null() { request } else { request.body(body.to_string()) }).await
     };
     for route in &reads {

@@ -17,7 +17,7 @@ fn events(stream: &str) -> Vec<[String; 3]> {
 async fn a_stream_resumes_after_any_event(shape: Shape) {
     let stage = Stage::start(shape).await;
     stage.yaml("tools: [bank.refund]").await;
-    let mut body = saying(r#"[["refund", {"order": 1}], ["refund", {"order": 2}]]"#);
+    let mut body = saying(r#"[["bank__refund", {"order": 1}], ["bank__refund", {"order": 2}]]"#);
     body["stream_mode"] = json!(["values", "updates", "tasks", "checkpoints"]);
     let response = send(stage.api.post("/threads/t/runs/stream", &body)).await;
     let location = response.headers()["location"].to_str().unwrap().to_owned();
@@ -27,7 +27,8 @@ async fn a_stream_resumes_after_any_event(shape: Shape) {
         Vec::from_iter(events.iter().map(|[name, data, _]| format!("{name} {data}")))
     };
     for (had, [.., id]) in whole.iter().enumerate() {
-        let (_, rest) = outcome(stage.other.http(Method::GET, &location).header("last-event-id", id)).await;
+        let (_, rest) =
+            outcome(stage.other.request_to(Method::GET, &location).header("last-event-id", id)).await;
         assert_eq!(shown(&events(&rest)), shown(&whole[had + 1..]), "after {id}");
     }
 }
@@ -67,7 +68,7 @@ async fn a_quiet_stream_beats_and_a_draining_node_breaks_it() {
     within(response.text()).await.expect_err("a clean end reads as success");
     stage.speech.open();
     assert_has(
-        &outcome(stage.other.http(Method::GET, &format!("{run}/join"))).await.1,
+        &outcome(stage.other.request_to(Method::GET, &format!("{run}/join"))).await.1,
         "so far, and the rest",
     );
 }
