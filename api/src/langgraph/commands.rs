@@ -51,6 +51,8 @@ pub(super) async fn command(guest: Guest, names: Names, mut fields: Fields) -> A
 
 async fn start(guest: &Guest, thread: &str, mut params: Fields) -> Answer<Value> {
     params.set("if_not_exists", "create");
+    // A command has no connection that a run could be tied to.
+    params.choice("on_disconnect", &["continue"])?;
     let (run, _) = Start::read(guest, thread, params, true).await?.launch(guest).await?;
     Ok(json!({ "run_id": run.id, "thread_id": run.thread_id }))
 }
@@ -69,7 +71,7 @@ async fn respond(guest: &Guest, thread: &str, mut params: Fields) -> Answer<Valu
         }
         None => read(&mut params)?,
     }
-    let command = json!({ "resume": resume, "update": params.value("update"), "goto": params.value("goto") });
+    let command = json!({ "resume": resume, "keyed_by_interrupt_id": true, "update": params.value("update"), "goto": params.value("goto") });
     params.set("command", command);
     start(guest, thread, with_last_assistant(guest, thread, params).await?).await
 }

@@ -2,8 +2,11 @@
 
 use axum::{
     Json,
+    body::Body,
     response::{AppendHeaders, IntoResponse, Response},
 };
+use futures::{Stream, StreamExt, TryStreamExt, stream};
+use http::header::CONTENT_TYPE;
 use longrun_core::invalid::{Invalid, quote};
 use serde_json::Value;
 
@@ -12,6 +15,7 @@ use super::{Answer, Fields};
 pub(super) const PAGE: u32 = 1000;
 /// Items that are read to search, count or skip.
 const SCANNED: usize = 10_000;
+const MOST_SELECTED: usize = 32;
 
 pub(super) struct Listing {
     pub offset: usize,
@@ -57,6 +61,9 @@ impl Listing {
 pub(super) fn select(item: Value, names: &[String]) -> Result<Value, Invalid> {
     if names.is_empty() {
         return Ok(item);
+    }
+    if names.len() > MOST_SELECTED {
+        return Err(Invalid::new("select", format!("has more than {MOST_SELECTED} names")));
     }
     let mut selected = Value::Object(<_>::default());
     for name in names {
@@ -109,4 +116,14 @@ where
         }
         token = next;
     }
+}
+
+/// Sends items as they are made, since each may hold a whole conversation. Only the first can still refuse the request.
+pub(super) async fn array(items: impl Stream<Item = Answer<Value>> + Send + 'static) -> Answer<Response> {
+    let mut items = Box::pin(items);
+    let first = items.try_next().await?.map(|item| item.to_string()).unwrap_or_default();
+    let rest = items.map_ok(|item| format!(",{item}")).map_err(|refusal| refusal.0);
+    let pieces =
+        stream::iter([Ok(format!("[{first}"))]).chain(rest).chain(stream::iter([Ok("]".to_owned())]));
+    Ok(([(CONTENT_TYPE, "application/json")], Body::from_stream(pieces)).into_response())
 }

@@ -8,6 +8,7 @@ mod events;
 mod fields;
 mod listing;
 mod options;
+mod resume;
 mod runs;
 mod sse;
 mod start;

@@ -2,9 +2,10 @@
 
 use longrun_core::{
     JsonObject,
+    agent::VARIANT,
     breakpoints::MODEL,
     id::Seq,
-    invalid::Invalid,
+    invalid::{Invalid, quote},
     state::{MESSAGES, is_built_in},
 };
 use longrun_langgraph::{
@@ -67,6 +68,9 @@ pub(super) fn apply(fields: &mut Fields, request: &mut v1::CreateRunRequest) -> 
         request.step_limit = step_limit;
     }
     labels.extend(fields.object("metadata")?);
+    if let Some(key) = labels.keys().find(|key| key.starts_with(metadata::OWN) || *key == VARIANT) {
+        return Err(fields.refuse("metadata", format!("{} is reserved", quote(key))));
+    }
     request.metadata.extend(metadata::stored(labels));
     for (key, nodes) in
         [("interrupt_before", &mut request.pause_before), ("interrupt_after", &mut request.pause_after)]

@@ -6,26 +6,23 @@ use longrun_control::{Conflict, ControlError, NewRun};
 use longrun_core::{
     id::{RunId, Seq},
     invalid::Invalid,
-    prompt::Digest,
-    request::Answer as Decision,
+    run::StopReason,
     time::Timestamp,
 };
-use longrun_langgraph::{
-    history,
-    input::Given,
-    interrupt::{self, Interrupt},
-    run,
-    stream::Modes,
-};
-use longrun_proto::v1::{self, BusyPolicy, run_service_server::RunService};
+use longrun_langgraph::{history, input::Given, run, stream::Modes};
+use longrun_proto::v1::{self, BusyPolicy};
 use longrun_store::{Idempotency, RunRecord, ThreadRecord};
-use serde_json::{Value, json};
+use serde_json::json;
 use tonic::Response;
 
-use super::{Answer, Fields, Guest, events, found, options, state, threads};
+use super::{
+    Answer, Fields, Guest, events, found, options,
+    resume::{Command, KEEPS_STATE, Resume, nothing_waits},
+    state, threads,
+};
 use crate::{
     Api,
-    convert::{event, read, write},
+    convert::{read, write},
     follow::{self, Admitted, Tether},
     runs::trace_of,
 };
@@ -38,8 +35,10 @@ pub(super) struct Start {
     pub modes: Modes,
     cancels: bool,
     is_fleeting: bool,
-    /// The run that waits, and the value that resumes it, if any.
-    resumed: Option<(RunRecord, Vec<Interrupt>, Option<Value>)>,
+    once: Option<Idempotency>,
+    resumed: Option<Resume>,
+    /// The run that waits, and that new input puts aside.
+    displaced: Option<RunId>,
     /// The run that the same request made before, under the same idempotency key.
     repeated: Option<RunId>,
 }
@@ -48,7 +47,7 @@ pub(super) struct Start {
 struct Past {
     checkpoint: Option<Seq>,
     given: Vec<Given>,
-    resume: Option<Value>,
+    command: Command,
 }
 
 impl Start {
@@ -70,7 +69,7 @@ impl Start {
         if fields.flag("stream_resumable")?.unwrap_or(false) || !is_watched {
             options::remember(&modes, &mut request);
         }
-        let (input, resume) = command(&mut fields)?;
+        let (command, input) = Command::read(&mut fields)?;
         timing(&mut fields, &mut request)?;
         let creates = fields.choice("if_not_exists", &["reject", "create"])? == "create";
         let cancels = fields.choice("on_disconnect", &["continue", "cancel"])? == "cancel";
@@ -78,24 +77,38 @@ impl Start {
         let is_fleeting = fields.choice("on_completion", completions)? == "delete";
         fields.finish()?;
 
-        if let Some(digest) = digest {
-            request.metadata.insert(run::REQUEST.into(), digest.0.to_string());
-            if let repeated @ Some(_) = Box::pin(earlier(guest, &request, digest)).await? {
-                return Ok(Self { request, modes, cancels, is_fleeting, resumed: None, repeated });
+        let mut start = Self {
+            request,
+            modes,
+            cancels,
+            is_fleeting,
+            once: None,
+            resumed: None,
+            displaced: None,
+            repeated: None,
+        };
+        if let Some(fingerprint) = digest {
+            start.request.metadata.insert(run::REQUEST.into(), fingerprint.0.to_string());
+            let once = start.once.insert(Idempotency { key: key.parse()?, fingerprint });
+            start.repeated = Box::pin(earlier(guest, &start.request, once)).await?;
+            if start.repeated.is_some() {
+                return Ok(start);
             }
         }
-        options::name_nodes(guest, &mut request).await?;
-        let past =
-            Past { checkpoint, given: options::apply_input(guest, input, &mut request).await?, resume };
+        options::name_nodes(guest, &mut start.request).await?;
+        let past = Past {
+            checkpoint,
+            given: options::apply_input(guest, input, &mut start.request).await?,
+            command,
+        };
         let thread = match thread {
             "" => None,
             id if creates => found(threads::record(guest, id).await)?,
             id => Some(threads::record(guest, id).await?),
         };
-        let mut start = Self { request, modes, cancels, is_fleeting, resumed: None, repeated: None };
         match thread.filter(|thread| thread.seq > Seq(0)) {
             Some(thread) => Box::pin(start.place(guest, &thread, past)).await?,
-            None if past.resume.is_some() => return Err(nothing_waits().into()),
+            None if past.command.resume.is_some() => return Err(nothing_waits().into()),
             None if past.checkpoint > Some(Seq(0)) => {
                 return Err(Invalid::new("checkpoint", "is not of this thread").into());
             }
@@ -109,7 +122,7 @@ impl Start {
     }
 
     async fn place(&mut self, guest: &Guest, thread: &ThreadRecord, past: Past) -> Answer<()> {
-        let Past { checkpoint, mut given, resume } = past;
+        let Past { checkpoint, mut given, command } = past;
         let (request, asking) = (&mut self.request, state::asking(guest, thread).await?);
         let has_input = request.input.is_some() || !given.is_empty();
         if checkpoint > Some(thread.seq) {
@@ -119,19 +132,32 @@ impl Start {
             let log = state::log(guest, thread).await?;
             // The React hook names the latest checkpoint in any submit.
             let back = checkpoint.and_then(|seq| log.restart_at(seq)).filter(|seq| *seq < thread.seq);
-            given = log.view_at(back.unwrap_or(thread.seq)).news(given)?;
+            let undone = match thread.head.filter(|_| request.on_busy() == BusyPolicy::Rollback) {
+                Some(head) => guest.api.control.run(guest.tenant(), head).await?.base,
+                None => None,
+            };
+            given = log.view_at(back.or(undone).unwrap_or(thread.seq)).news(given)?;
             request.checkpoint = back.map(|seq| write::number(seq.0));
         }
         options::set_messages(given, request);
         match asking {
-            Some((run, open)) if !has_input && request.checkpoint.is_none() => {
-                check_unchanged(request, &run)?;
-                self.resumed = Some((run, open, resume));
+            Some(_) if command.is_update && request.checkpoint.is_none() => {
+                return Err(
+                    Invalid::new("command.update", format!("is not supported here: {KEEPS_STATE}")).into()
+                );
             }
-            _ if resume.is_some() => return Err(nothing_waits().into()),
-            // As with LangGraph, new input puts an interrupt aside.
-            Some(_) if request.start_time.is_none() && request.on_busy() != BusyPolicy::Rollback => {
-                request.set_on_busy(BusyPolicy::Interrupt);
+            Some((run, open)) if !has_input && request.checkpoint.is_none() => {
+                guest.may(request.clone()).await?;
+                self.resumed = Some(Resume::new(request, run, open, command)?);
+            }
+            _ if command.resume.is_some() => return Err(nothing_waits().into()),
+            // As with LangGraph, new input puts an interrupt aside. Runs that are queued keep their turn.
+            Some((run, _))
+                if request.start_time.is_none()
+                    && matches!(request.on_busy(), BusyPolicy::Unspecified | BusyPolicy::Reject) =>
+            {
+                request.set_on_busy(BusyPolicy::Enqueue);
+                self.displaced = Some(run.id);
             }
             None if !has_input && thread.head.is_none() => {
                 let at = request.checkpoint.map_or(thread.seq, read::position);
@@ -163,17 +189,12 @@ impl Start {
         Ok((Admitted { run: watched.run, tether, updates: watched.updates }, Some((cursor, watched.after))))
     }
 
-    /// Gives the answers, and returns the run with its cursor from before them.
+    /// The run that goes on, if no new one is to start, with the cursor that its updates follow.
     async fn resume(&self, guest: &Guest) -> Answer<Option<(RunId, String)>> {
-        let Some((run, open, value)) = &self.resumed else {
-            return Ok(self.repeated.map(|run| (run, follow::start(run))));
-        };
-        let (answers, cursor) =
-            (interrupt::resume(open, value.as_ref())?, guest.api.cursor_now(guest.tenant(), run.id).await?);
-        for (stored, answer) in answers {
-            give(guest, stored.run, stored.open.request.id, answer).await?;
+        match &self.resumed {
+            Some(resume) => Box::pin(resume.give(guest, self.once.as_ref())).await.map(Some),
+            None => Ok(self.repeated.map(|run| (run, follow::start(run)))),
         }
-        Ok(Some((run.id, cursor)))
     }
 
     async fn admit<T, F>(self, guest: &Guest, admit: impl FnOnce(NewRun) -> F) -> Answer<T>
@@ -191,7 +212,11 @@ impl Start {
                 admit(new).await.map(Response::new)
             }
         };
-        Ok(guest.call(create, self.request).await?)
+        let (admitted, control) = (guest.call(create, self.request).await?, &guest.api.control);
+        if let Some(run) = self.displaced {
+            control.stop(guest.tenant(), run, StopReason::Superseded.into()).await?;
+        }
+        Ok(admitted)
     }
 }
 
@@ -200,55 +225,22 @@ pub(super) fn tether(guest: &Guest, run: RunId, cancels: bool) -> Tether {
 }
 
 /// Admission cannot tell a repeat: what a request comes to depends on its thread, which its first run has changed.
-async fn earlier(
-    guest: &Guest,
-    request: &v1::CreateRunRequest,
-    fingerprint: Digest,
-) -> Answer<Option<RunId>> {
+async fn earlier(guest: &Guest, request: &v1::CreateRunRequest, once: &Idempotency) -> Answer<Option<RunId>> {
     use longrun_store::Admitted::{KeyReused, Repeat};
 
-    let (control, key) = (&guest.api.control, request.idempotency_key.parse()?);
-    let spent = control.store().repeat(guest.tenant(), &Idempotency { key, fingerprint }).await?;
+    let control = &guest.api.control;
+    let spent = control.store().repeat(guest.tenant(), once).await?;
     let Some(Repeat(id) | KeyReused(id)) = spent else { return Ok(None) };
     let made = control.run(guest.tenant(), id).await?;
     guest.may(request.clone()).await?;
-    if made.metadata.get(run::REQUEST) != request.metadata.get(run::REQUEST) {
+    if !matches!(spent, Some(Repeat(_)))
+        && made.metadata.get(run::REQUEST) != request.metadata.get(run::REQUEST)
+    {
         let message = "the Idempotency-Key was used for another request; choose a new key";
         return Err(ControlError::conflict(Conflict::KeyReused, message).into());
     }
     guest.may(v1::GetRunRequest { run_id: id.to_string() }).await?;
     Ok(Some(id))
-}
-
-async fn give(guest: &Guest, run: RunId, request: Seq, answer: Decision) -> Answer<()> {
-    let (run_id, request_id, answer) = (run.to_string(), request.to_string(), Some(event::answer(answer)));
-    Ok(guest
-        .call(Api::answer_request, v1::AnswerRequestRequest { run_id, request_id, answer })
-        .await
-        .map(drop)?)
-}
-
-/// The input, and the value to resume with.
-fn command(fields: &mut Fields) -> Result<(Value, Option<Value>), Invalid> {
-    // A value that answers nothing is always refused.
-    fields.flag("strict_resume")?;
-    let (mut command, mut input) = (fields.inner("command")?, fields.value("input"));
-    // The React hook's note to itself.
-    command.flag("keyed_by_interrupt_id")?;
-    let resume = Some(command.value("resume")).filter(|value| !value.is_null());
-    command.unsupported("goto", "only a graph's edges choose its next nodes")?;
-    if resume.is_some() {
-        command.unsupported("update", "a run that waits keeps its state; edit the call in your decision")?;
-        if input.as_object().is_some_and(|fields| fields.is_empty()) {
-            input = Value::Null;
-        }
-    } else if input.is_null() {
-        input = command.value("update");
-    }
-    if resume.is_some() && !input.is_null() {
-        return Err(Invalid::new("input", "cannot go with `command.resume`"));
-    }
-    command.finish().map(|()| (input, resume))
 }
 
 fn timing(fields: &mut Fields, request: &mut v1::CreateRunRequest) -> Result<(), Invalid> {
@@ -265,37 +257,4 @@ fn timing(fields: &mut Fields, request: &mut v1::CreateRunRequest) -> Result<(),
     delay.map_or(Ok(()), |_| {
         Err(Invalid::new("multitask_strategy", "must be enqueue for a run with `after_seconds`"))
     })
-}
-
-/// A resumed run is the same run, so it may be told its options again but no others.
-fn check_unchanged(request: &v1::CreateRunRequest, run: &RunRecord) -> Result<(), Invalid> {
-    let (spec, context) = (&run.spec, read::object("context", request.context.clone())?);
-    let mut labels =
-        request.metadata.iter().filter(|(key, _)| !key.starts_with(longrun_langgraph::metadata::OWN));
-    let assistant = request.agent.split('@').next().unwrap_or_default();
-    let changes = [
-        ("assistant_id", ![run::assistant(run), run.agent.name.as_str()].contains(&assistant)),
-        ("context", context.iter().any(|(key, value)| spec.context.get(key) != Some(value))),
-        ("metadata", labels.any(|(key, value)| run.metadata.get(key) != Some(value))),
-        ("config.recursion_limit", request.step_limit.is_some() && request.step_limit != spec.step_limit),
-        (
-            "interrupt_before",
-            !request.pause_before.is_empty() && request.pause_before != spec.breakpoints.before,
-        ),
-        ("interrupt_after", !request.pause_after.is_empty() && request.pause_after != spec.breakpoints.after),
-        ("webhook", !request.webhook.is_empty() && Some(&request.webhook) != spec.webhook.as_ref()),
-        ("after_seconds", request.start_time.is_some()),
-    ];
-    let problem = "differs from that of the interrupted run, which goes on as it began";
-    changes
-        .into_iter()
-        .find(|(_, differs)| *differs)
-        .map_or(Ok(()), |(field, _)| Err(Invalid::new(field, problem)))
-}
-
-fn nothing_waits() -> ControlError {
-    ControlError::conflict(
-        Conflict::RequestNotOpen,
-        "command.resume: no interrupt is open at this checkpoint",
-    )
 }

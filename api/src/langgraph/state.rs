@@ -1,12 +1,7 @@
 //! A thread's state and its history.
 
-use axum::{
-    Json,
-    body::Body,
-    response::{IntoResponse, Response},
-};
+use axum::{Json, response::Response};
 use futures::{StreamExt, stream};
-use http::header::CONTENT_TYPE;
 use longrun_core::{
     breakpoints::{MODEL, TOOLS},
     id::Seq,
@@ -29,7 +24,7 @@ use serde_json::{Value, json};
 use super::{
     Answer, Fields, Guest, Names,
     fields::to_struct,
-    listing::{Listing, select},
+    listing::{Listing, array, select},
     runs, threads,
 };
 use crate::{
@@ -78,7 +73,6 @@ pub(super) async fn get(guest: Guest, names: Names, mut fields: Fields) -> Answe
     Ok(Json(select(state, &selected)?))
 }
 
-/// Each state holds the whole conversation, so they are made one at a time as they are sent.
 pub(super) async fn history(guest: Guest, names: Names, mut fields: Fields) -> Answer<Response> {
     let (listing, wanted) = (Listing::read(&mut fields)?, fields.object("metadata")?);
     let before = history::position("before", &fields.value("before"))?;
@@ -93,12 +87,10 @@ pub(super) async fn history(guest: Guest, names: Names, mut fields: Fields) -> A
             && metadata::contains(&history::metadata(&log.thread, *mark), &wanted)
     });
     let marks = Vec::from_iter(marks.skip(listing.offset).take(listing.limit));
-    let states = stream::iter(marks).enumerate().map(move |(index, mark)| {
-        let state = if mark.seq == head { latest.clone() } else { listing.select(log.state_at(mark))? };
-        Ok::<_, Invalid>(format!("{}{state}", if index == 0 { "" } else { "," }))
-    });
-    let pieces = stream::iter([Ok("[".to_owned())]).chain(states).chain(stream::iter([Ok("]".to_owned())]));
-    Ok(([(CONTENT_TYPE, "application/json")], Body::from_stream(pieces)).into_response())
+    let state = move |mark: history::Mark| {
+        Ok(if mark.seq == head { latest.clone() } else { listing.select(log.state_at(mark))? })
+    };
+    array(stream::iter(marks).map(state)).await
 }
 
 pub(super) async fn update(guest: Guest, names: Names, mut fields: Fields) -> Answer {

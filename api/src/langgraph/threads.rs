@@ -1,10 +1,12 @@
 //! Threads.
 
+use std::sync::Arc;
+
 use axum::{
     Json,
     response::{IntoResponse, Response},
 };
-use futures::{StreamExt, TryStreamExt, stream};
+use futures::{StreamExt, stream};
 use http::StatusCode;
 use longrun_core::{
     id::Seq,
@@ -23,7 +25,7 @@ use tonic::{Code, Status};
 
 use super::{
     Answer, Fields, Guest, Names, found,
-    listing::{Listing, PAGE},
+    listing::{Listing, PAGE, array},
     runs, state, time,
 };
 use crate::{
@@ -166,7 +168,7 @@ pub(super) async fn join(_: Guest, fields: Fields) -> Answer {
         .into())
 }
 
-pub(super) async fn search(guest: Guest, mut fields: Fields) -> Answer {
+pub(super) async fn search(guest: Guest, mut fields: Fields) -> Answer<Response> {
     let (search, listing) = (criteria(&guest, &mut fields).await?, Listing::read(&mut fields)?);
     let order = match fields
         .choice("sort_by", &["created_at", "updated_at", "state_updated_at", "thread_id", "status"])?
@@ -179,17 +181,21 @@ pub(super) async fn search(guest: Guest, mut fields: Fields) -> Answer {
     let order = (order, fields.choice("sort_order", &["desc", "asc"])? == "asc");
     fields.unsupported("extract", "select `values`")?;
     fields.finish()?;
-    let (guest, listing) = (&guest, &listing);
     let threads = guest
         .api
         .control
         .store()
         .search_threads(guest.tenant(), &search, order, (listing.offset, listing.limit))
         .await?;
-    let describe = |thread: ThreadRecord| async move {
-        Answer::Ok(listing.select(describe(guest, &thread, listing.wants("values")).await?)?)
+    let shared = Arc::new((guest, listing));
+    let describe = move |thread: ThreadRecord| {
+        let shared = Arc::clone(&shared);
+        async move {
+            let (guest, listing) = &*shared;
+            Ok(listing.select(describe(guest, &thread, listing.wants("values")).await?)?)
+        }
     };
-    Ok(Json(stream::iter(threads).map(describe).buffered(AT_ONCE).try_collect::<Vec<_>>().await?.into()))
+    array(stream::iter(threads).map(describe).buffered(AT_ONCE)).await
 }
 
 pub(super) async fn count(guest: Guest, mut fields: Fields) -> Answer {

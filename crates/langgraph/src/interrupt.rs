@@ -114,7 +114,12 @@ impl Interrupt {
 }
 
 /// All are checked before any is given, since they are given one by one. Without a value, only breakpoints are passed.
-pub fn resume<'a>(open: &'a [Interrupt], value: Option<&Value>) -> Result<Vec<Answered<'a>>, Invalid> {
+/// `is_known` tells the keys that name something which may no longer be open.
+pub fn resume<'a>(
+    open: &'a [Interrupt],
+    value: Option<&Value>,
+    is_known: impl Fn(&str) -> bool,
+) -> Result<Vec<Answered<'a>>, Invalid> {
     let refuse = |problem: String| Invalid::new(RESUME, problem);
     let (shown, breakpoints): (Vec<_>, Vec<_>) = open.iter().partition(|it| it.is_shown());
     let mut given = Vec::from_iter(breakpoints.into_iter().map(|it| (it, &Value::Null)));
@@ -124,7 +129,9 @@ pub fn resume<'a>(open: &'a [Interrupt], value: Option<&Value>) -> Result<Vec<An
             .find(|it| it.id == key || (it.first.kind == RequestKind::ClientTool && it.first.call_id == key))
     };
     let is_id = |key: &String| {
-        named(key).is_some() || (key.len() == 32 && key.bytes().all(|byte| byte.is_ascii_hexdigit()))
+        named(key).is_some()
+            || is_known(key)
+            || (key.len() == 32 && key.bytes().all(|byte| byte.is_ascii_hexdigit()))
     };
     match (value, &shown[..]) {
         (Some(Value::Object(by_id)), _) if !by_id.is_empty() && by_id.keys().all(is_id) => {
@@ -134,7 +141,12 @@ pub fn resume<'a>(open: &'a [Interrupt], value: Option<&Value>) -> Result<Vec<An
                 given.push((*named(id).ok_or_else(gone)?, value));
             }
         }
-        (None, _) | (_, []) => {}
+        (None, _) => {}
+        (Some(_), []) => {
+            return Err(refuse(
+                "answers nothing at a breakpoint; go on with no input, or cancel the run".into(),
+            ));
+        }
         (Some(value), [only]) => given.push((*only, value)),
         (Some(_), several) => {
             return Err(refuse(format!("must be a map by id, as {} interrupts are open", several.len())));

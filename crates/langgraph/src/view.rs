@@ -1,6 +1,9 @@
 //! A thread as a client sees it: one more fold of the log.
 
-use std::{collections::HashMap, sync::Arc};
+use std::{
+    collections::{HashMap, HashSet},
+    sync::Arc,
+};
 
 use longrun_core::{
     JsonObject,
@@ -107,6 +110,15 @@ impl View {
             }
             None => vec![if root.step.is_some() { TOOLS } else { MODEL }.to_owned()],
         }
+    }
+
+    pub fn call_ids(&self) -> HashSet<&str> {
+        self.said
+            .iter()
+            .filter_map(Said::assistant)
+            .flat_map(|it| &it.calls)
+            .map(|it| it.id.as_str())
+            .collect()
     }
 
     /// Leaves out what the thread has already, since many clients send the whole conversation each time.

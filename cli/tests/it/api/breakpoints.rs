@@ -11,8 +11,8 @@ const TWO_STEPS: &str = "
 state: { trail: append }
 graph:
   nodes:
-    one: { writes: { trail: \"['one']\" } }
-    two: { writes: { trail: \"['two']\" } }
+    one: { kind: tool, tool: echo, arguments: { text: \"'one'\" }, output: trail }
+    two: { kind: tool, tool: echo, arguments: { text: \"'two'\" }, output: trail }
   edges: [{ from: start, to: one }, { from: one, to: two }]
 ";
 

@@ -62,6 +62,10 @@ struct Place<'a> {
 
 impl Filter {
     pub fn check(&self) -> Result<(), Invalid> {
+        // Each event is held against all of them.
+        if self.channels.len() + self.namespaces.as_ref().map_or(0, Vec::len) > 1000 {
+            return Err(Invalid::new("channels", "and `namespaces` may have 1000 entries between them"));
+        }
         match self
             .channels
             .iter()
