@@ -22,13 +22,13 @@ enum Command {
     /// Times a takeover after SIGKILL and after SIGSTOP, and a cancel, with default settings.
     Recovery(chaos::recovery::Options),
     #[command(flatten)]
-    Bench(bench::Command),
+    Bench(Box<bench::Command>),
 }
 
 fn main() -> anyhow::Result<ExitCode> {
     match Command::parse() {
         Command::Chaos(options) => chaos::main(options),
         Command::Recovery(options) => chaos::recovery::main(options),
-        Command::Bench(command) => bench::main(command),
+        Command::Bench(command) => bench::main(*command),
     }
 }
