@@ -42,7 +42,7 @@ export interface RequestEntry extends Span {
 export interface NodeEntry extends Span {
   kind: "node";
   finished?: boolean;
-  writes?: Record<string, unknown>;
+  writes?: { field: string; value: unknown }[];
   checkpoint?: number;
 }
 
@@ -60,7 +60,3 @@ export interface NoteEntry extends Span {
 }
 
 export type Entry = ModelEntry | ToolEntry | RequestEntry | NodeEntry | WorkerEntry | NoteEntry;
-
-export function textOf(message?: Message): string {
-  return message?.content.map(({ kind }) => (kind.case === "text" ? kind.value : "[image]")).join("\n") ?? "";
-}

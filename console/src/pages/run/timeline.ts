@@ -7,15 +7,8 @@ import { timestampMs, ValueSchema } from "@bufbuild/protobuf/wkt";
 import type { Event } from "../../gen/longrun/v1/event_pb";
 import { type Message, MessageSource, type ToolCall } from "../../gen/longrun/v1/message_pb";
 import { type Request, RequestKind } from "../../gen/longrun/v1/request_pb";
-import {
-  type Entry,
-  type ModelEntry,
-  type NodeEntry,
-  type RequestEntry,
-  type Span,
-  textOf,
-  type ToolEntry,
-} from "./entry";
+import { textOf } from "../../ui/format";
+import type { Entry, ModelEntry, NodeEntry, RequestEntry, Span, ToolEntry } from "./entry";
 
 const NOTES: Partial<Record<MessageSource, string>> = {
   [MessageSource.STEERING]: "Steered",
@@ -88,10 +81,11 @@ class Fold {
         break;
       case "nodeFinished": {
         const entry = this.nodes.get(scope);
-        const writes = kind.value.writes.map(
-          ({ field, value }) => [field, value && toJson(ValueSchema, value)] as const,
-        );
-        if (entry) Object.assign(entry, { end: at, finished: true, writes: Object.fromEntries(writes) });
+        const writes = kind.value.writes.map(({ field, value }) => ({
+          field,
+          value: value && toJson(ValueSchema, value),
+        }));
+        if (entry) Object.assign(entry, { end: at, finished: true, writes });
         break;
       }
       case "runSuspended":
@@ -105,11 +99,11 @@ class Fold {
         break;
       case "messageAdded": {
         const title = NOTES[kind.value.source];
-        if (title && !scope) note(title, textOf(kind.value.message));
+        if (title && !scope) note(title, textOf(kind.value.message?.content ?? []));
         break;
       }
       case "compacted":
-        note(`Compacted ${String(kind.value.replaced)} messages`, kind.value.summary);
+        note(`Compacted ${kind.value.replaced} messages`, kind.value.summary);
         break;
       case "replyRevised":
         note(kind.value.text === undefined ? "Reply withdrawn" : "Reply revised", kind.value.text ?? "");
