@@ -5,6 +5,7 @@ import { Failure } from "./states";
 interface Props {
   /** Going to another place clears the error. */
   place: string;
+  fallback?: ReactNode;
   children: ReactNode;
 }
 
@@ -21,10 +22,7 @@ export class Boundary extends Component<Props, { error?: unknown }> {
   }
 
   render() {
-    return this.state.error ? (
-      <Failure error={this.state.error} retry={() => location.reload()} />
-    ) : (
-      this.props.children
-    );
+    if (!this.state.error) return this.props.children;
+    return this.props.fallback ?? <Failure error={this.state.error} retry={() => location.reload()} />;
   }
 }

@@ -2,6 +2,7 @@ import { memo, type ReactNode } from "react";
 import ReactMarkdown, { type Components } from "react-markdown";
 import remarkGfm from "remark-gfm";
 
+import { Boundary } from "./Boundary";
 import { Code } from "./Code";
 
 /** Parsing more than this many characters would hold up the page. */
@@ -37,15 +38,16 @@ const COMPONENTS: Components = {
 
 /** Markdown from anyone. HTML in it is shown as text. */
 export const Markdown = memo(function Markdown({ text }: { text: string }) {
-  // The parser recurses, and some thousand nested quotes or lists overflow its stack.
-  if (text.length > PARSED || /^(?:[ \t]*(?:>|[-*+] |\d+[.)] )){40}/m.test(text)) {
-    return <div className="verbatim">{text}</div>;
-  }
+  const plain = <div className="verbatim">{text}</div>;
+  // Deeply nested quotes or lists take the parser seconds, and then overflow its stack.
+  if (text.length > PARSED || /^(?:[ \t]*(?:>|[-*+] |\d+[.)] )){40}/m.test(text)) return plain;
   return (
-    <div className="markdown">
-      <ReactMarkdown remarkPlugins={[remarkGfm]} components={COMPONENTS}>
-        {text}
-      </ReactMarkdown>
-    </div>
+    <Boundary place={text} fallback={plain}>
+      <div className="markdown">
+        <ReactMarkdown remarkPlugins={[remarkGfm]} components={COMPONENTS}>
+          {text}
+        </ReactMarkdown>
+      </div>
+    </Boundary>
   );
 });

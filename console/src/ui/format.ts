@@ -7,6 +7,10 @@ export function words(name: string | undefined): string {
   return name?.toLowerCase().replaceAll("_", " ") ?? "unknown";
 }
 
+export function sentence(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
 export function textOf(content: Part[]): string {
   return content.flatMap(({ kind }) => (kind.case === "text" ? [kind.value] : [])).join("\n");
 }
@@ -30,7 +34,7 @@ export function indent(json: string): string {
     if (token === "}" || token === "]") depth -= 1;
     if (token === "{" || token === "[" || token === ",") return token + line();
     if (token === "}" || token === "]") return line() + token;
-    return token === ":" ? ": " : token.trim();
+    return token === ":" ? ": " : token.startsWith('"') ? token : token.replace(/\s/g, "");
   });
 }
 
