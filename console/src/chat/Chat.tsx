@@ -54,7 +54,7 @@ export function Chat({ threadId, isNew, toggleList }: { threadId: string; isNew:
     if (!may) return {};
     const always: Actions = {
       fork: (entry) => act(async () => navigate(chatPath(await sender.fork(entry)))),
-      resend: (key) => sender.resend(key),
+      resend: (key) => setup && sender.resend(setup, key),
       discard: (key) => sender.discard(key),
     };
     if (busy || !setup) return always;

@@ -53,6 +53,9 @@ export function Pickers({ agents, agent, model, context, setup, choose }: Choice
           onChange={({ target }) => choose({ context: target.value })}
         />
         {!setup && <p className="notice bad">This is not a JSON object.</p>}
+        <button type="button" popoverTarget={`${id}-context`}>
+          Done
+        </button>
       </div>
     </>
   );

@@ -36,7 +36,10 @@ export function Transcript({ rows, loadOlder, latestSent, children }: Props) {
     if (latestSent) toEnd();
   }, [latestSent]);
   useLayoutEffect(() => {
-    const observer = new ResizeObserver(() => follows.current && toEnd());
+    const observer = new ResizeObserver(() => {
+      if (follows.current || (scroller.current && isAtEnd(scroller.current))) toEnd();
+      setAway(!follows.current);
+    });
     for (const box of [scroller.current, scroller.current?.firstElementChild]) if (box) observer.observe(box);
     return () => observer.disconnect();
   }, []);
@@ -46,9 +49,10 @@ export function Transcript({ rows, loadOlder, latestSent, children }: Props) {
     if (box && box.scrollHeight <= box.clientHeight && rows.length < 20) loadOlder?.();
   }, [rows.length, loadOlder]);
 
-  const onScroll = ({ scrollTop, scrollHeight, clientHeight }: HTMLElement) => {
+  const onScroll = (box: HTMLElement) => {
+    const { scrollTop } = box;
     // Growth also takes the end out of sight. Only going up means that the reader has left it.
-    if (scrollHeight - scrollTop - clientHeight < NEAR_END) follows.current = true;
+    if (isAtEnd(box)) follows.current = true;
     else if (scrollTop < lastTop.current) follows.current = false;
     lastTop.current = scrollTop;
     setAway(!follows.current);
@@ -77,6 +81,10 @@ export function Transcript({ rows, loadOlder, latestSent, children }: Props) {
       {isAway && <IconButton className="to-end" icon={ArrowDown} label="Go to the latest message" onClick={toEnd} />}
     </div>
   );
+}
+
+function isAtEnd({ scrollTop, scrollHeight, clientHeight }: HTMLElement): boolean {
+  return scrollHeight - scrollTop - clientHeight < NEAR_END;
 }
 
 /** Whether the rows last changed by growing at their start. */

@@ -125,6 +125,12 @@ describe("the message just sent", () => {
     expect(rest.reduce(reduce, start).sent).toEqual([]);
   });
 
+  test("is known without an id if it is JSON, and not confused with one that was refused", () => {
+    const refused: Action = { type: "amended", key: "j1", change: { error: new Error("no") } };
+    const sending = [sent("j1", "oops", { kind: "json" }), refused, sent("j2", "{ }", { kind: "json" })];
+    expect(texts(after(...sending, watch, started(1), added(2, "{}")))).toEqual(["{}", "oops"]);
+  });
+
   test("goes when its run ends without having logged it", () => {
     const state = after(sent("k", "hi"), { type: "amended", key: "k", change: { runId: "r" } }, watch, ended);
     expect([texts(state), isBusy(state)]).toEqual([[], false]);

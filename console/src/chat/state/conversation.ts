@@ -154,10 +154,10 @@ function withEntry(state: Conversation, entry: Entry): Conversation {
   };
 }
 
-function became({ kind, key, text, after }: Sent, { id, position, source, message }: Entry): boolean {
+function became({ kind, key, text, after, error }: Sent, { id, position, source, message }: Entry): boolean {
   if (kind === "text") return id === key;
   if (id || position <= after || message.role !== Role.USER) return false;
-  if (source === MessageSource.INPUT) return kind === "json";
+  if (source === MessageSource.INPUT) return kind === "json" && !error;
   return kind === "steering" && textOf(message.content) === text;
 }
 

@@ -34,7 +34,7 @@ const TITLE_LENGTH = 80;
 /** Does what the user asks of a thread. Each thing shows at once, and reaches the server after those before it. */
 export class Sender {
   #queue: Promise<unknown> = Promise.resolve();
-  #failed = new Map<string, () => void>();
+  #failed = new Map<string, (setup: Setup) => void>();
   #threadId: string;
 
   constructor(readonly follower: Follower) {
@@ -43,7 +43,7 @@ export class Sender {
 
   send(setup: Setup, text: string, files: File[]) {
     const sent = said(setup, text, { files: files.map(({ name }) => name) });
-    this.#perform(sent, async () => {
+    this.#perform(setup, sent, async (setup) => {
       const input = inputOf(sent);
       if (!this.follower.state.exists) await this.#createThread(text);
       const uploads = [];
@@ -55,7 +55,7 @@ export class Sender {
   /** If the run has ended meanwhile, the message starts another. */
   steer(setup: Setup, text: string) {
     const sent = said(setup, text);
-    this.#perform({ ...sent, kind: "steering" }, async () => {
+    this.#perform(setup, { ...sent, kind: "steering" }, async (setup) => {
       const runId = this.#running();
       try {
         if (runId) return await api.runs.steerRun({ runId, message: userMessage(text) }).then(() => runId);
@@ -70,7 +70,7 @@ export class Sender {
   edit(setup: Setup, entry: Entry, text: string) {
     const sent = said(setup, text, { replaces: entry.position });
     const { entries } = this.follower.state;
-    this.#perform(sent, async () => {
+    this.#perform(setup, sent, async (setup) => {
       const { position, runId } = await this.#checkpointBefore(entry, CheckpointKind.BEFORE_RUN);
       // The run's uploads and its other input go back with it, so they are given again.
       const others = entries.filter(
@@ -90,7 +90,7 @@ export class Sender {
 
   regenerate(setup: Setup, entry: Entry) {
     const sent = rerun(entry.position);
-    this.#perform(sent, async () => {
+    this.#perform(setup, sent, async (setup) => {
       const kinds = [CheckpointKind.BEFORE_REPLY, CheckpointKind.BEFORE_SUPER_STEP];
       return this.#start(setup, sent, { checkpoint: (await this.#checkpointBefore(entry, ...kinds)).position });
     });
@@ -99,14 +99,15 @@ export class Sender {
   /** A run that left nothing in the thread has nothing to go on from, so its input is sent again. */
   retry(setup: Setup, run: Run) {
     const sent = rerun();
-    this.#perform(sent, async () => {
+    this.#perform(setup, sent, async (setup) => {
       if (leftNothing(run)) return this.#start(setup, sent, { input: run.input, files: run.files });
       return (await api.runs.retryRun({ runId: run.id })).run?.id;
     });
   }
 
-  resend(key: string) {
-    this.#failed.get(key)?.();
+  /** With the pickers as they are now, since they may be why it was refused. */
+  resend(setup: Setup, key: string) {
+    this.#failed.get(key)?.(setup);
   }
 
   discard(key: string) {
@@ -131,15 +132,15 @@ export class Sender {
     return threadId;
   }
 
-  #perform(sent: Omit<Sent, "after">, act: () => Promise<string | undefined>) {
+  #perform(setup: Setup, sent: Omit<Sent, "after">, act: (setup: Setup) => Promise<string | undefined>) {
     const { follower } = this;
     this.#failed.delete(sent.key);
     follower.dispatch({ type: "sent", sent });
     this.#queue = this.#queue.then(async () => {
       try {
-        follower.dispatch({ type: "amended", key: sent.key, change: { runId: await act() } });
+        follower.dispatch({ type: "amended", key: sent.key, change: { runId: await act(setup) } });
       } catch (error) {
-        this.#failed.set(sent.key, () => this.#perform(sent, act));
+        this.#failed.set(sent.key, (mended) => this.#perform(mended, sent, act));
         follower.dispatch({ type: "amended", key: sent.key, change: { error } });
       }
       follower.nudge();
