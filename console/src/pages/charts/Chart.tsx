@@ -5,7 +5,7 @@ import { type KeyboardEvent, useState } from "react";
 export interface Series {
   name: string;
   /** One of the colour tokens. */
-  colour: "accent" | "good" | "bad" | "info" | "violet" | "muted";
+  colour: "accent" | "bad" | "info" | "warn" | "muted";
   values: (number | undefined)[];
 }
 

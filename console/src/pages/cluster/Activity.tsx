@@ -45,7 +45,7 @@ function Charts({ runs, isCut, range, now }: Sample & { range: Range; now: numbe
   const labels = buckets.map(({ start }) => clock(start));
   const spread = (of: (bucket: Bucket) => number[]): Series[] => [
     { name: "median", colour: "info", values: buckets.map((bucket) => percentile(of(bucket), 0.5)) },
-    { name: "95th percentile", colour: "violet", values: buckets.map((bucket) => percentile(of(bucket), 0.95)) },
+    { name: "95th percentile", colour: "warn", values: buckets.map((bucket) => percentile(of(bucket), 0.95)) },
   ];
   const ended: Series[] = [
     { name: "succeeded", colour: "accent", values: buckets.map(({ succeeded }) => succeeded) },

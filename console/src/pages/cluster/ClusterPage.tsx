@@ -67,7 +67,10 @@ export function ClusterPage() {
     { ...EVERY, enabled: isOperator },
   );
   return (
-    <Page title="Cluster" about={`Runs are those that this login sees in the tenant ${tenant}.`}>
+    <Page
+      title="Cluster"
+      about={`Load and capacity. It counts the runs that this login sees in the tenant “${tenant}”.`}
+    >
       {pauses.data?.pauses.map((pause, index) => (
         <PauseNotice key={index} pause={pause} />
       ))}

@@ -1,4 +1,4 @@
-import { type ReactNode, useEffect, useEffectEvent, useId, useRef, useState } from "react";
+import { type ReactNode, useEffect, useId, useRef, useState } from "react";
 
 import { useAction } from "../../api/queries";
 import { Problem } from "../../ui/states";
@@ -44,15 +44,16 @@ export function Select({ label, value, options, onChange }: ChoiceProps) {
 export function TextFilter(props: Omit<ChoiceProps, "options"> & { placeholder?: string }) {
   const { label, value, placeholder, onChange } = props;
   const [draft, setDraft] = useState<string>();
-  const settle = useEffectEvent((text: string) => {
-    onChange(text);
-    setDraft(undefined);
-  });
-  useEffect(() => {
-    if (draft === undefined) return;
-    const timer = setTimeout(() => settle(draft), 250);
-    return () => clearTimeout(timer);
-  }, [draft]);
+  const timer = useRef<number>(undefined);
+  useEffect(() => () => clearTimeout(timer.current), []);
+  const type = (text: string) => {
+    setDraft(text);
+    clearTimeout(timer.current);
+    timer.current = setTimeout(() => {
+      onChange(text);
+      setDraft(undefined);
+    }, 250);
+  };
   return (
     <label className="field">
       {label}
@@ -61,7 +62,7 @@ export function TextFilter(props: Omit<ChoiceProps, "options"> & { placeholder?:
         autoCapitalize="none"
         value={draft ?? value}
         placeholder={placeholder}
-        onChange={(event) => setDraft(event.target.value)}
+        onChange={(event) => type(event.target.value)}
       />
     </label>
   );

@@ -17,8 +17,17 @@ export function plural(amount: number, noun: string): string {
   return `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 }
 
+export function capital(text: string): string {
+  return text.charAt(0).toUpperCase() + text.slice(1);
+}
+
+/** With sorted keys, as those of a `Struct` come in another order each time. */
 export function pretty(value: unknown): string {
-  return JSON.stringify(value ?? null, null, 2);
+  const sorted = (_: string, inner: unknown) =>
+    inner && typeof inner === "object" && !Array.isArray(inner)
+      ? Object.fromEntries(Object.entries(inner).sort(([a], [b]) => a.localeCompare(b)))
+      : inner;
+  return JSON.stringify(value ?? null, sorted, 2);
 }
 
 /** Ids begin with their time, so it is the end that tells them apart. */

@@ -5,7 +5,7 @@ export function Section({ title, aside, children }: { title: string; aside?: Rea
   return (
     <section className="stack section" aria-labelledby={id}>
       <header className="row">
-        <h2 id={id} className="grow">
+        <h2 id={id} className="heading">
           {title}
         </h2>
         {aside}

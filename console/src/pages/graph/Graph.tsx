@@ -2,7 +2,8 @@ import "./graph.css";
 
 import { useId, useMemo } from "react";
 
-import { LABEL_LENGTH, layOut, NODE_HEIGHT, type Spot } from "./layout";
+import type { Spot } from "./arrange";
+import { LABEL_LENGTH, layOut, NODE_HEIGHT } from "./layout";
 import type { Path } from "./path";
 import { END, type GraphNode, type Shape, START } from "./shape";
 
@@ -39,6 +40,7 @@ function Node({ node: { name, kind }, spot, path }: { node: GraphNode; spot: Spo
   const here = path?.current.has(name) && (path.stopped ? "stopped here" : "here now");
   const state = path && (here || (visits ? "visited" : "not visited"));
   const height = heightOf(name);
+  const note = visits > 1 ? `${kind} ×${visits}` : kind;
   return (
     <g
       role="img"
@@ -48,9 +50,9 @@ function Node({ node: { name, kind }, spot, path }: { node: GraphNode; spot: Spo
       transform={`translate(${spot.x} ${spot.y})`}
     >
       <rect x={-spot.width / 2} y={-height / 2} width={spot.width} height={height} rx={isEnd(name) ? 12 : 8} />
-      {!isEnd(name) && <text y={-2}>{name}</text>}
+      {!isEnd(name) && <text y={note ? -2 : 4}>{name}</text>}
       <text className="kind" y={isEnd(name) ? 4 : 12}>
-        {visits > 1 ? `${kind} ×${visits}` : kind}
+        {note}
       </text>
     </g>
   );

@@ -24,3 +24,15 @@ test("nothing overlaps in a graph with a fan, a cycle and a short cut", () => {
     expect([route[0], route.at(-1)]).toEqual([layout.nodes.get(from), layout.nodes.get(to)]);
   }
 });
+
+test("a short cut passes on the side of its target", () => {
+  const nodes = Object.fromEntries(["read", "review", "pay", "refuse"].map((name) => [name, { kind: "model" }]));
+  const edges = [
+    { from: "start", to: "read" },
+    { from: "read", to: ["review", "pay"] },
+    { from: "review", to: ["pay", "refuse"] },
+  ];
+  const layout = layOut(shapeOf(JSON.stringify({ graph: { nodes, edges } })));
+  const x = (name: string) => layout.nodes.get(name)?.x ?? NaN;
+  expect(Math.sign(x("read") - x("review"))).toBe(Math.sign(x("pay") - x("refuse")));
+});

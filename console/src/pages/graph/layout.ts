@@ -1,13 +1,8 @@
 // Places a graph in rows, top down. Nodes take the even rows. An edge takes a spot in every row that it crosses, so
 // that it passes beside nodes and has room for its label.
 
+import { arrange, type Parents, type Spot } from "./arrange";
 import { END, type GraphEdge, type Shape, START } from "./shape";
-
-export interface Spot {
-  x: number;
-  y: number;
-  width: number;
-}
 
 export interface Layout {
   nodes: Map<string, Spot>;
@@ -21,7 +16,6 @@ export interface Layout {
 export const NODE_HEIGHT = 40;
 export const LABEL_LENGTH = 24;
 const ROW = 43;
-const GAP = 20;
 const MARGIN = 32;
 
 /** The edges that close a cycle. */
@@ -38,31 +32,6 @@ function backEdges(shape: Shape): Set<GraphEdge> {
   };
   for (const { name } of shape.nodes) visit([], name);
   return back;
-}
-
-/** Moves each spot as near to its `x` as its neighbours allow. Those that collide move as one block. */
-function spread(row: Spot[]) {
-  const blocks: { spots: Spot[]; left: number; width: number }[] = [];
-  for (const spot of row.sort((a, b) => a.x - b.x)) {
-    let spots = [spot];
-    for (;;) {
-      const width = spots.reduce((sum, each) => sum + each.width + GAP, 0);
-      const left = spots.reduce((sum, { x }) => sum + x, 0) / spots.length - width / 2;
-      const before = blocks.at(-1);
-      if (!before || before.left + before.width <= left) {
-        blocks.push({ spots, left, width });
-        break;
-      }
-      blocks.pop();
-      spots = [...before.spots, ...spots];
-    }
-  }
-  for (const block of blocks) {
-    for (const spot of block.spots) {
-      spot.x = block.left + (spot.width + GAP) / 2;
-      block.left += spot.width + GAP;
-    }
-  }
 }
 
 export function layOut(shape: Shape): Layout {
@@ -86,7 +55,7 @@ export function layOut(shape: Shape): Layout {
   };
 
   const rows = Array.from({ length: rowOf(END) + 1 }, (): Spot[] => []);
-  const parents = new Map<Spot, Spot[]>();
+  const parents: Parents = new Map();
   const add = (row: number, width: number) => {
     const spot = { x: 0, y: row * ROW + NODE_HEIGHT / 2, width };
     rows[row]?.push(spot);
@@ -108,13 +77,7 @@ export function layOut(shape: Shape): Layout {
     routes.set(edge, back.has(edge) ? route.reverse() : route);
   }
 
-  for (const row of rows) {
-    for (const spot of row) {
-      const above = parents.get(spot) ?? [];
-      spot.x = above.reduce((sum, { x }) => sum + x / above.length, 0);
-    }
-    spread(row);
-  }
+  arrange(rows, parents);
   const left = Math.min(...rows.flat().map(({ x, width }) => x - width / 2)) - MARGIN;
   const right = Math.max(...rows.flat().map(({ x, width }) => x + width / 2)) + MARGIN;
   return { nodes, routes, left, width: right - left, height: rowOf(END) * ROW + NODE_HEIGHT };

@@ -36,8 +36,8 @@ const ends = (nodes: GraphNode[]) => [{ name: START, kind: START }, ...nodes, { 
 const LOOP: Shape = {
   loop: true,
   nodes: ends([
-    { name: "model", kind: "model" },
-    { name: "tools", kind: "tool" },
+    { name: "model", kind: "" },
+    { name: "tools", kind: "" },
   ]),
   edges: [
     { from: START, to: "model" },

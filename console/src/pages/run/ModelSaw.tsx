@@ -7,7 +7,7 @@ import { Code } from "../../ui/Code";
 import { indent } from "../../ui/format";
 import { Loaded } from "../../ui/states";
 import { Segments } from "../common/controls";
-import { plural, pretty } from "../common/format";
+import { plural } from "../common/format";
 import type { ModelEntry } from "./entry";
 import { readRequest } from "./request";
 
@@ -47,7 +47,7 @@ export function ModelSaw({ run, entry }: { run: Run; entry: ModelEntry }) {
   return (
     <section className="stack entry-block" aria-label="What the model saw">
       <header className="row">
-        <h3 className="grow">What the model saw</h3>
+        <h3 className="heading">What the model saw</h3>
         <Segments label="Form" value={view} options={views} onChange={setView} />
       </header>
       <Loaded query={sent}>
@@ -81,7 +81,7 @@ function Messages({ json }: { json: string }) {
           <span className="muted small">tools</span>
           <details>
             <summary className="mono">{tools.map(({ name }) => name).join(", ")}</summary>
-            <Code language="json" text={pretty(tools)} />
+            <Code language="json" text={JSON.stringify(tools, null, 2)} />
           </details>
         </div>
       )}

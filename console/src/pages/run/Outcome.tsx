@@ -3,9 +3,10 @@ import { Code } from "../../ui/Code";
 import { indent, parseObject, words } from "../../ui/format";
 import { Markdown } from "../../ui/Markdown";
 import { RequestCard } from "../../ui/RequestCard";
+import { capital } from "../common/format";
 import { Section } from "../common/layout";
 import { RunLink } from "../common/links";
-import { inputText, isActive } from "../runs/facts";
+import { holdupText, inputText, isActive } from "../runs/facts";
 
 /** What the run was asked, and what it answered or waits for. */
 export function Outcome({ run }: { run: Run }) {
@@ -16,14 +17,17 @@ export function Outcome({ run }: { run: Run }) {
     <>
       {run.holdup && (
         <p className="notice warn" role="status">
-          <strong>Waits:</strong> {run.holdup.detail}
+          {holdupText(run.holdup)}
         </p>
       )}
       {stoppedShort && (
-        <p className={`notice ${isFault ? "bad" : "warn"}`}>
-          <strong>Stopped: {words(StopReason[run.stopReason])}.</strong> {run.stopDetail}{" "}
-          {run.rolledBack && "Its work was rolled back."}
-        </p>
+        <div className={`notice ${isFault ? "bad" : "warn"}`}>
+          <strong>
+            Stopped: {words(StopReason[run.stopReason])}
+            {run.rolledBack && ", and rolled back"}
+          </strong>
+          <p>{capital(run.stopDetail)}</p>
+        </div>
       )}
       {input && (
         <Section title="Input">

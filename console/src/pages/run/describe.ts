@@ -13,6 +13,7 @@ import {
 
 import { RequestKind } from "../../gen/longrun/v1/request_pb";
 import { parseObject, textOf, words } from "../../ui/format";
+import { capital } from "../common/format";
 import type { Entry, ModelEntry, RequestEntry } from "./entry";
 
 export interface Description {
@@ -46,7 +47,7 @@ function describeRequest({ request, answer, result }: RequestEntry): Description
     return { icon: Timer, title: "Sleep", hint: `${String(seconds)} s`, tone: "wait" };
   const subject = request.kind === RequestKind.QUESTION ? question : request.call?.name;
   const hint = [answer?.kind.case && ANSWERS[answer.kind.case], subject].filter(Boolean).join(": ");
-  const title = words(RequestKind[request.kind]).replace(/^./, (first) => first.toUpperCase());
+  const title = capital(words(RequestKind[request.kind]));
   return { icon: Hand, title, hint, tone: "wait" };
 }
 
@@ -73,7 +74,7 @@ export function describe(entry: Entry): Description {
     }
     case "worker":
       return entry.afterWait
-        ? { icon: Play, title: "Resumed", hint: `epoch ${entry.epoch}`, tone: "plain" }
+        ? { icon: Play, title: "Resumed", hint: `after a wait, epoch ${entry.epoch}`, tone: "plain" }
         : { icon: ArrowRightLeft, title: "Changed workers", hint: `epoch ${entry.epoch}`, tone: "wait" };
     case "note":
       return { icon: StickyNote, title: entry.title, hint: entry.text, tone: "plain" };

@@ -8,18 +8,18 @@ import { StatusBadge } from "../../ui/Badge";
 import { count, duration, words } from "../../ui/format";
 import { type Column, Table } from "../../ui/Table";
 import { Time } from "../../ui/Time";
-import { cost, shortId } from "../common/format";
-import { elapsed, inputText, isActive, useRun } from "./facts";
+import { capital, cost, shortId } from "../common/format";
+import { elapsed, holdupText, inputText, isActive, useRun } from "./facts";
 
 /** Each reason takes a call of its own. */
 function Holdup({ run }: { run: Run }) {
-  const detail = useRun(run.id, run.status === RunStatus.RUNNING ? 30_000 : 10_000).data?.holdup?.detail;
-  return detail && <div className="small run-holdup">Waits: {detail}</div>;
+  const holdup = useRun(run.id, run.status === RunStatus.RUNNING ? 30_000 : 10_000).data?.holdup;
+  return holdup && <div className="small run-holdup">{holdupText(holdup)}</div>;
 }
 
 function Summary({ run }: { run: Run }) {
   const input = inputText(run.input).slice(0, 300);
-  const stop = run.stopDetail || words(StopReason[run.stopReason]);
+  const stop = capital(run.stopDetail || words(StopReason[run.stopReason]));
   return (
     <div className="fill">
       <Link className="clip run-input" href={`/runs/${run.id}`} title={input}>
@@ -66,7 +66,7 @@ const COLUMNS: Column<Run>[] = [
     cell: ({ usage }) => (usage?.inputTokens ? count(usage.inputTokens + usage.outputTokens) : "–"),
   },
   { title: "Cost", numeric: true, minor: true, cell: ({ usage }) => cost(usage?.cost ?? 0) },
-  { title: "Created", numeric: true, cell: ({ createTime }) => <Time at={createTime} /> },
+  { title: "Created", numeric: true, minor: true, cell: ({ createTime }) => <Time at={createTime} /> },
 ];
 
 export function RunsTable({ label, runs, empty }: { label: string; runs: Run[]; empty?: ReactNode }) {

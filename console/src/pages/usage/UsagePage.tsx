@@ -86,7 +86,7 @@ function Overview({ period, totals }: { period: Period; totals: UsageTotal[] }) 
           format={compact}
           series={[
             { name: "input", colour: "info", values: daily(input) },
-            { name: "output", colour: "violet", values: daily(output) },
+            { name: "output", colour: "warn", values: daily(output) },
           ]}
         />
         {totals.some(price) && (
