@@ -88,6 +88,12 @@ impl Error {
         Some(Invalid::new(violation.field, violation.description))
     }
 
+    /// The stable name of why the API refused the call, such as `RUN_ENDED`.
+    pub(crate) fn reason(&self) -> Option<String> {
+        let Self::Refused(status) = self else { return None };
+        Some(status.get_details_error_info()?.reason)
+    }
+
     /// An answer of the API lacks a field that it always has.
     pub(crate) fn missing(field: &str) -> Self {
         Status::internal(format!("the server's answer has no `{field}`; is it a Longrun API?")).into()

@@ -232,7 +232,7 @@ async fn explain_silence(client: &Client, run: &Run, shares_thread: bool, signal
     }
 }
 
-async fn note_queue(client: &Client, run: &Run) {
+pub(super) async fn note_queue(client: &Client, run: &Run) {
     if run.status() == RunStatus::Queued
         && let Ok(found) = client.call(GetThreadRequest { thread_id: run.thread_id.clone() }).await
         && let Some(holder) = found.thread.map(|thread| thread.active_run_id)
@@ -243,7 +243,7 @@ async fn note_queue(client: &Client, run: &Run) {
     }
 }
 
-async fn note_pause(client: &Client, run: &Run) {
+pub(super) async fn note_pause(client: &Client, run: &Run) {
     if run.status() == RunStatus::Queued
         && let Ok(Run { holdup: Some(holdup), .. }) = client.get_run(&run.id).await
         && holdup.reason() == HoldupReason::Paused

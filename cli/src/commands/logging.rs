@@ -10,7 +10,7 @@ use tracing_subscriber::{
     EnvFilter, Layer, filter::filter_fn, layer::SubscriberExt, util::SubscriberInitExt,
 };
 
-use super::{Failure, Outcome};
+use super::{Failure, Outcome, output::held::Log};
 
 /// Supervisors wait for the lines of this target, so only a filter that names it turns them off.
 pub(super) const LIFECYCLE: &str = "longrun::lifecycle";
@@ -31,13 +31,13 @@ pub(super) fn install(is_client: bool) -> Outcome<()> {
         None | Some("text") => {
             let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none();
             tracing_subscriber::fmt::layer()
-                .with_writer(io::stderr)
+                .with_writer(|| Log)
                 .with_ansi(colour)
                 .log_internal_errors(false)
                 .boxed()
         }
         Some("json") => json_subscriber::layer()
-            .with_writer(io::stderr)
+            .with_writer(|| Log)
             .log_internal_errors(false)
             .flatten_event(true)
             .with_current_span(false)

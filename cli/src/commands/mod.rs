@@ -4,6 +4,7 @@
 mod access;
 mod agents;
 mod bulk;
+mod chat;
 mod deliveries;
 mod doctor;
 mod exit;
@@ -64,6 +65,8 @@ struct Arguments {
 enum Command {
     /// Run an agent and show its answer
     Run(Box<run::Run>),
+    /// Talk with an agent in the terminal
+    Chat(Box<chat::Chat>),
     /// Watch, control and list runs
     #[command(subcommand)]
     Runs(Box<runs::Runs>),
@@ -156,12 +159,13 @@ async fn execute(Arguments { command, json, settings }: Arguments) -> Outcome {
         Command::Serve | Command::Api | Command::Worker | Command::Scheduler | Command::Sandbox => {
             Some(Signals::TracesAndMetrics)
         }
-        Command::Run(_) | Command::Runs(_) if session.is_embedded() => Some(Signals::Traces),
+        Command::Run(_) | Command::Chat(_) | Command::Runs(_) if session.is_embedded() => Some(Signals::Traces),
         _ => None,
     };
     let telemetry = telemetry.map(Telemetry::start).transpose()?;
     let outcome = match command {
         Command::Run(run) => run.execute(&mut session).await,
+        Command::Chat(chat) => chat.execute(&mut session).await,
         Command::Runs(runs) => runs.execute(&mut session).await,
         Command::Threads(threads) => threads.execute(&mut session).await,
         Command::Files(files) => files.execute(&mut session).await,

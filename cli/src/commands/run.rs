@@ -53,24 +53,10 @@ pub(super) struct Run {
 impl Run {
     pub async fn execute(self, session: &mut Session) -> Outcome {
         let files = files_of(&self.agent)?;
-        let (agent, start, uploads) = (self.agent.clone(), self.start, self.file.clone());
+        let (start, uploads) = (self.start, self.file.clone());
         files::check(&uploads)?;
         let mut request = self.request()?;
-        let Some(files) = files else {
-            let client = session.open().await?;
-            files::attach(&client, &uploads, &mut request).await?;
-            return start.execute(session, &client, request).await;
-        };
-
-        let mut builder = Longrun::builder();
-        let chooses_model = request.overrides.as_ref().is_some_and(|set| set.fields.contains_key("model"));
-        if session.is_embedded() && !start.detach && !chooses_model && files.iter().any(calls_default_model) {
-            builder = replay::unless_configured(builder, &session.config, Path::new(&agent), &request)?;
-        }
-        let client = session.open_with(builder).await?;
-        let applied = apply(session, &client, &files).await?;
-        // Pinned, because someone else may apply another version meanwhile.
-        request.agent = format!("{}@{}", applied.name, applied.version);
+        let client = open_for(session, files, &mut request, !start.detach).await?;
         files::attach(&client, &uploads, &mut request).await?;
         start.execute(session, &client, request).await
     }
@@ -95,9 +81,34 @@ pub(super) fn files_of(agent: &str) -> Outcome<Option<Vec<AgentFile>>> {
     Ok(agent.contains(['.', '/']).then(|| AgentFile::read_with_references(agent)).transpose()?)
 }
 
+/// Opens the session, and applies the files if the request's agent is given as one. A recording can stand in for
+/// the model only if this process `stays` to execute the run.
+pub(super) async fn open_for(
+    session: &mut Session,
+    files: Option<Vec<AgentFile>>,
+    request: &mut CreateRunRequest,
+    stays: bool,
+) -> Outcome<Client> {
+    let Some(files) = files else { return session.open().await };
+    let mut builder = Longrun::builder();
+    let chooses_model = request.overrides.as_ref().is_some_and(|set| set.fields.contains_key("model"));
+    if session.is_embedded() && stays && !chooses_model && files.iter().any(calls_default_model) {
+        builder = replay::unless_configured(builder, &session.config, Path::new(&request.agent), request)?;
+    }
+    let client = session.open_with(builder).await?;
+    let applied = apply(session, &client, &files).await?;
+    // Pinned, because someone else may apply another version meanwhile.
+    request.agent = format!("{}@{}", applied.name, applied.version);
+    Ok(client)
+}
+
 /// Applies them with the skills beside them, and returns the last.
 pub(super) async fn apply(session: &Session, client: &Client, files: &[AgentFile]) -> Outcome<Agent> {
-    if let Some(node) = &session.node {
+    apply_to(session.node.as_ref(), client, files).await
+}
+
+pub(super) async fn apply_to(node: Option<&Longrun>, client: &Client, files: &[AgentFile]) -> Outcome<Agent> {
+    if let Some(node) = node {
         files.iter().try_for_each(|file| node.check(file))?;
     }
     for skill in SkillFolder::read_beside(files)? {

@@ -3,12 +3,12 @@
 use std::fmt::Write;
 
 /// Keeps newlines and tabs. Carriage returns go, since they could overwrite a line.
-pub(super) fn text(text: &str) -> String {
+pub fn text(text: &str) -> String {
     escape(&text.replace('\r', ""), |c| c.is_control() && !matches!(c, '\n' | '\t'))
 }
 
 /// For what a person must be able to trust, such as a call to approve: one line, in the order written.
-pub(super) fn line(text: &str) -> String {
+pub fn line(text: &str) -> String {
     escape(text, |c| c.is_control() || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}'))
 }
 
@@ -18,7 +18,7 @@ pub(super) fn json(json: &str) -> String {
 }
 
 /// The start of some text, as one line.
-pub(super) fn brief(text: &str) -> String {
+pub fn brief(text: &str) -> String {
     const CHARACTERS: usize = 200;
     let mut characters = text.trim().chars().map(|c| if c.is_whitespace() { ' ' } else { c });
     let start: String = characters.by_ref().take(CHARACTERS).collect();

@@ -1,6 +1,6 @@
 //! Shows a run as it happens. It only appends, except that a terminal has retracted text erased.
 
-use std::{collections::HashMap, env};
+use std::collections::HashMap;
 
 use longrun_proto::v1::{
     ChildUpdate, Delta, Event, MessageSource, Role, RunUpdate, delta, event, run_update::Kind,
@@ -9,9 +9,9 @@ use terminal_size::{Height, Width, terminal_size};
 use unicode_width::UnicodeWidthChar;
 
 use super::{
-    Output, clean,
+    Output, clean, held,
     progress::{DIM, Progress, YELLOW},
-    write,
+    wants_colour, write,
 };
 use crate::commands::Outcome;
 
@@ -32,8 +32,8 @@ pub(in crate::commands) struct Live {
 
 impl Live {
     pub fn new(out: Output) -> Self {
-        let capable = out.terminal && env::var_os("TERM").is_none_or(|term| term != "dumb");
-        let colour = capable && env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+        let capable = out.is_capable();
+        let colour = capable && wants_colour();
         Self {
             capable,
             colour,
@@ -71,6 +71,10 @@ impl Live {
             Kind::Event(event) => self.event(&label, event),
             _ => Ok(()),
         }
+    }
+
+    pub fn open_calls(&self) -> Vec<&str> {
+        self.progress.open_calls()
     }
 
     pub fn end_line(&mut self) -> Outcome<()> {
@@ -190,7 +194,9 @@ impl Extent {
     /// What clears it, unless some has scrolled away or the window was resized.
     fn eraser(&self) -> Option<String> {
         let up = if self.rows > 0 { format!("\x1b[{}A", self.rows) } else { String::new() };
-        let visible = self.rows < self.screen.1.0.into() && terminal_size() == Some(self.screen);
+        // A prompt beneath it may have taken half of the screen.
+        let height = usize::from(self.screen.1.0) / if held::is_on() { 2 } else { 1 };
+        let visible = self.rows < height && terminal_size() == Some(self.screen);
         visible.then(|| format!("\r{up}\x1b[J"))
     }
 }

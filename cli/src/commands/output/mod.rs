@@ -1,18 +1,26 @@
 //! All that commands print. Text from a model, tool or user reaches a terminal only through [`clean`].
 
-mod clean;
+pub(super) mod clean;
 pub(super) mod describe;
+pub(super) mod held;
 mod live;
 mod progress;
 pub(super) mod transcript;
 
-use std::io::{self, IsTerminal, Write};
+use std::{
+    env,
+    io::{self, IsTerminal, Write},
+};
 
 use futures::{StreamExt, TryStreamExt, stream::BoxStream};
 use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
-pub(super) use self::live::Live;
+use self::held::Piece;
+pub(super) use self::{
+    live::Live,
+    progress::{BOLD, CYAN, DIM, RED, YELLOW},
+};
 use super::{Outcome, values::Listing};
 
 type Items<T> = BoxStream<'static, crate::Result<T>>;
@@ -26,10 +34,37 @@ pub(super) struct Output {
 
 /// Tells the person something, on standard error.
 pub(super) fn note(text: impl AsRef<str>) {
-    let _ = io::stderr().write_all(format!("{}\n", clean::text(text.as_ref())).as_bytes());
+    let lines = clean::text(text.as_ref()) + "\n";
+    if held::keep(Piece::Lines, &lines).is_none() {
+        let _ = io::stderr().write_all(lines.as_bytes());
+    }
+}
+
+/// Whole lines in one style, on standard output.
+pub(super) fn styled(style: &str, text: &str) {
+    let lines = paint(style, &clean::text(text)) + "\n";
+    if held::keep(Piece::Lines, &lines).is_none() {
+        let _ = write(&lines);
+    }
+}
+
+/// For text that is clean, and a terminal that is capable.
+pub(super) fn paint(style: &str, text: &str) -> String {
+    if style.is_empty() || text.is_empty() || !wants_colour() {
+        text.into()
+    } else {
+        format!("\x1b[{style}m{text}\x1b[0m")
+    }
+}
+
+fn wants_colour() -> bool {
+    env::var_os("NO_COLOR").is_none_or(|value| value.is_empty())
 }
 
 fn write(text: &str) -> Outcome<()> {
+    if held::keep(Piece::Text, text).is_some() {
+        return Ok(());
+    }
     let mut stdout = io::stdout().lock();
     stdout.write_all(text.as_bytes())?;
     Ok(stdout.flush()?)
@@ -42,6 +77,11 @@ fn to_json(message: &impl Serialize) -> Outcome<String> {
 impl Output {
     pub fn new(json: bool) -> Self {
         Self { json, terminal: io::stdout().is_terminal() }
+    }
+
+    /// Whether escape sequences of our own may be written.
+    pub fn is_capable(self) -> bool {
+        self.terminal && env::var_os("TERM").is_none_or(|term| term != "dumb")
     }
 
     pub fn json(self, message: &impl Serialize) -> Outcome<()> {

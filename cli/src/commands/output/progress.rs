@@ -1,6 +1,6 @@
 //! The lines that tell what a run is doing between its words.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 
 use longrun_proto::{
     json,
@@ -15,10 +15,11 @@ use super::{
     describe, transcript,
 };
 
+pub const BOLD: &str = "1";
 pub const DIM: &str = "2";
 pub const YELLOW: &str = "33";
-const CYAN: &str = "36";
-const RED: &str = "31";
+pub const CYAN: &str = "36";
+pub const RED: &str = "31";
 
 type Line = (&'static str, String);
 
@@ -61,6 +62,11 @@ impl Progress {
             .into_iter()
             .map(|(style, text)| (style, if who.is_empty() { text } else { format!("  {who} │ {text}") }))
             .collect()
+    }
+
+    /// The tools that have been asked for and have given no result, each once.
+    pub fn open_calls(&self) -> Vec<&str> {
+        self.tools.values().map(String::as_str).collect::<BTreeSet<_>>().into_iter().collect()
     }
 
     fn call(&mut self, who: &str, call: &ToolCall) -> Line {

@@ -44,7 +44,7 @@ pub(super) fn speaker(message: &Message, source: MessageSource) -> String {
     }
 }
 
-pub(super) fn content(message: &Message) -> String {
+pub fn content(message: &Message) -> String {
     let parts = message.content.iter().filter_map(|part| match part.kind.as_ref()? {
         part::Kind::Text(text) => Some(text.clone()),
         part::Kind::Image(image) => Some(match image.source.as_ref()? {
@@ -55,7 +55,7 @@ pub(super) fn content(message: &Message) -> String {
     parts.collect::<Vec<_>>().join("\n")
 }
 
-pub(super) fn answer(answer: Option<&Answer>) -> String {
+pub fn answer(answer: Option<&Answer>) -> String {
     match answer.and_then(|answer| answer.kind.as_ref()) {
         Some(answer::Kind::Approve(answer::Approve { arguments: None })) => "approved".into(),
         Some(answer::Kind::Approve(answer::Approve { arguments: Some(edited) })) => {

@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod chat;
 mod control;
 mod doctor;
 mod example;

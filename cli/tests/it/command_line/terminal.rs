@@ -8,10 +8,15 @@ use super::{
     process::Process,
 };
 
-/// The terminal is 20 columns by 10 rows. What the process is given on its input is typed into it.
 fn on_terminal(home: &Home, arguments: &[&str]) -> Process {
+    on_terminal_of(20, 10, home, arguments)
+}
+
+/// What the process is given on its input is typed into the terminal.
+pub fn on_terminal_of(columns: u16, rows: u16, home: &Home, arguments: &[&str]) -> Process {
+    let resize = format!("stty cols {columns} rows {rows}; exec \"$0\" \"$@\"");
     let relay = "import os, pty, sys; sys.exit(os.waitstatus_to_exitcode(pty.spawn(sys.argv[1:])))";
-    let sized = ["-c", relay, "sh", "-c", "stty cols 20 rows 10; exec \"$0\" \"$@\"", BINARY];
+    let sized = ["-c", relay, "sh", "-c", &resize, BINARY];
     Process::start(home.command("python3", &[&sized, arguments].concat()))
 }
 
