@@ -11,6 +11,7 @@ mod exit;
 mod files;
 mod filter;
 mod follow;
+mod init;
 mod logging;
 mod memory;
 mod operations;
@@ -23,6 +24,7 @@ mod roles;
 mod run;
 mod runs;
 mod schedules;
+mod schema;
 mod session;
 mod settings;
 mod signals;
@@ -34,7 +36,8 @@ mod values;
 
 use std::process::ExitCode;
 
-use clap::{Parser, Subcommand};
+use clap::{CommandFactory, Parser, Subcommand};
+use clap_complete::Shell;
 use longrun_telemetry::Signals;
 
 use self::{
@@ -53,7 +56,7 @@ const EXIT_STATUSES: &str = "Exit status: 0 done, 1 failed, timed out or refused
 #[command(name = "longrun", version, after_help = EXIT_STATUSES)]
 struct Arguments {
     #[command(subcommand)]
-    command: Command,
+    command: Any,
     /// Print protobuf JSON
     #[arg(long, global = true, display_order = 900)]
     json: bool,
@@ -61,6 +64,25 @@ struct Arguments {
     settings: settings::Settings,
 }
 
+#[derive(Subcommand)]
+enum Any {
+    /// Write a configuration, an agent and a test to start from
+    Init(init::Init),
+    #[command(flatten)]
+    Configured(Box<Command>),
+    /// Print the JSON Schema of a file format, for an editor
+    Schema {
+        #[arg(value_enum)]
+        format: schema::Format,
+    },
+    /// Print a script that completes commands and flags in a shell
+    Completions {
+        #[arg(value_enum)]
+        shell: Shell,
+    },
+}
+
+// Those that read the configuration. A doc comment would become the help of `longrun`.
 #[derive(Subcommand)]
 enum Command {
     /// Run an agent and show its answer
@@ -143,6 +165,13 @@ pub fn main() -> ExitCode {
 }
 
 async fn execute(Arguments { command, json, settings }: Arguments) -> Outcome {
+    let out = Output::new(json);
+    let command = match command {
+        Any::Init(init) => return init.execute(out),
+        Any::Schema { format } => return format.execute(out),
+        Any::Completions { shell } => return completions(shell, out),
+        Any::Configured(command) => *command,
+    };
     let is_role = matches!(
         command,
         Command::Serve
@@ -153,13 +182,15 @@ async fn execute(Arguments { command, json, settings }: Arguments) -> Outcome {
             | Command::Migrate
     );
     logging::install(!is_role)?;
-    let mut session = Session::new(settings.resolve()?, Output::new(json));
+    let mut session = Session::new(settings.resolve()?, out);
     // A short command has no metrics worth the wait for a collector, and a server's client has no spans.
     let telemetry = match command {
         Command::Serve | Command::Api | Command::Worker | Command::Scheduler | Command::Sandbox => {
             Some(Signals::TracesAndMetrics)
         }
-        Command::Run(_) | Command::Chat(_) | Command::Runs(_) if session.is_embedded() => Some(Signals::Traces),
+        Command::Run(_) | Command::Chat(_) | Command::Runs(_) if session.is_embedded() => {
+            Some(Signals::Traces)
+        }
         _ => None,
     };
     let telemetry = telemetry.map(Telemetry::start).transpose()?;
@@ -199,11 +230,19 @@ async fn execute(Arguments { command, json, settings }: Arguments) -> Outcome {
     outcome
 }
 
+fn completions(shell: Shell, out: Output) -> Outcome {
+    // The generator panics when it cannot write, as to a closed pipe.
+    let mut script = Vec::new();
+    clap_complete::generate(shell, &mut Arguments::command(), "longrun", &mut script);
+    out.document(&String::from_utf8_lossy(&script))?;
+    DONE
+}
+
 /// A command that has nothing more to report.
 const DONE: Outcome = Ok(Exit::Done);
 
 #[cfg(test)]
 #[test]
 fn no_two_arguments_clash() {
-    <Arguments as clap::CommandFactory>::command().debug_assert();
+    Arguments::command().debug_assert();
 }

@@ -1,6 +1,7 @@
 //! `longrun.yaml`, and the variables that beat it.
 
 mod check;
+mod scratch;
 mod secret_key;
 
 use std::{

@@ -2,6 +2,7 @@
 
 mod access;
 mod agents;
+mod authoring;
 mod chat;
 mod control;
 mod doctor;
@@ -18,6 +19,7 @@ mod roles;
 mod run;
 mod sandbox;
 mod schedules;
+mod schemas;
 mod skills;
 mod teams;
 mod terminal;

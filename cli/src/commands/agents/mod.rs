@@ -1,5 +1,8 @@
 //! `longrun agents`.
 
+mod check;
+mod test;
+
 use std::path::PathBuf;
 
 use clap::Subcommand;
@@ -16,6 +19,20 @@ const COLUMNS: [&str; 4] = ["AGENT", "VERSION", "APPLIED", "LABELS"];
 
 #[derive(Subcommand)]
 pub(super) enum Agents {
+    /// Find the mistakes in agent files, and store nothing
+    Check {
+        /// Agent files, in YAML or JSON
+        #[arg(required = true, value_name = "FILE")]
+        files: Vec<PathBuf>,
+    },
+    /// Run cases against an agent whose tools are stubs, and check its calls and output
+    Test(test::Test),
+    #[command(flatten)]
+    Stored(Stored),
+}
+
+#[derive(Subcommand)]
+pub(super) enum Stored {
     /// Store each file as its agent's next version, unless it is unchanged, and the skills beside it that it lists
     Apply {
         /// Agent files, in YAML or JSON
@@ -59,6 +76,16 @@ pub(super) enum Agents {
 
 impl Agents {
     pub async fn execute(self, session: &mut Session) -> Outcome {
+        match self {
+            Self::Check { files } => check::execute(session, &files).await,
+            Self::Test(test) => test.execute(session).await,
+            Self::Stored(command) => command.execute(session).await,
+        }
+    }
+}
+
+impl Stored {
+    async fn execute(self, session: &mut Session) -> Outcome {
         let (client, out, page_token) = (session.open().await?, session.out, String::new());
         match self {
             Self::Apply { files } => return apply(session, &client, &files).await,
