@@ -1,12 +1,23 @@
 import { env } from "node:process";
 
-import { defineConfig } from "vite";
+import { defaultClientConditions, defineConfig } from "vite";
 
-const api = env.LONGRUN_SERVER ?? "http://127.0.0.1:7470";
+// The API refuses a call whose `Origin` is not its `Host`.
+const proxy = { target: env.LONGRUN_SERVER ?? "http://127.0.0.1:7470", changeOrigin: false };
 
 export default defineConfig({
   base: "/console/",
-  // The content security policy takes no `data:` font or style.
-  build: { assetsInlineLimit: 0, chunkSizeWarningLimit: 1000 },
-  server: { proxy: { "/longrun.v1.": api, "/v1/": api } },
+  build: {
+    outDir: "../api/console/dist",
+    emptyOutDir: true,
+    license: { fileName: "licenses.txt" },
+    // The content security policy takes no `data:` address.
+    assetsInlineLimit: 0,
+    chunkSizeWarningLimit: 1000,
+    // Libraries say "use client" to servers that render React.
+    rolldownOptions: { onwarn: (warning, warn) => warning.code === "MODULE_LEVEL_DIRECTIVE" || warn(warning) },
+  },
+  // Markdown's decoder of entities has a build for workers. The one for browsers sets `innerHTML`, which the policy forbids.
+  resolve: { conditions: ["worker", ...defaultClientConditions] },
+  server: { proxy: { "/longrun.v1.": proxy, "/v1/": proxy } },
 });

@@ -1,9 +1,18 @@
 # From the root of the repository:  docker build -f deploy/Dockerfile -t longrun .
 
-# Both stages are of one Debian release, since the binary is linked to its glibc.
+FROM --platform=$BUILDPLATFORM node:22-trixie-slim AS console
+WORKDIR /src/console
+COPY console/.npmrc console/package.json console/package-lock.json ./
+RUN npm ci --no-audit --no-fund
+COPY proto ../proto
+COPY console .
+RUN npm run build
+
+# This stage and the next are of one Debian release, since the binary is linked to its glibc.
 FROM rust:1.95-trixie AS build
 WORKDIR /src
 COPY . .
+COPY --from=console /src/api/console/dist api/console/dist
 ARG TARGETARCH
 RUN --mount=type=cache,target=/usr/local/cargo/registry,sharing=locked \
     --mount=type=cache,target=/src/target,id=longrun-target-$TARGETARCH,sharing=locked \

@@ -1,4 +1,4 @@
-//! The `longrun.v1` services, over gRPC and gRPC-Web; and over plain HTTP, files and the routes of LangGraph's clients.
+//! The `longrun.v1` services, over gRPC and gRPC-Web; and over plain HTTP, files, the console and LangGraph's routes.
 //!
 //! Internal: this crate has no stable API.
 //!
@@ -9,6 +9,7 @@ mod access;
 mod agents;
 mod archives;
 mod channels;
+mod console;
 mod convert;
 mod deliveries;
 mod error;
@@ -176,7 +177,7 @@ impl Api {
         let grpc = routes.into_axum_router().layer(guard.clone()).layer(tonic_web::GrpcWebLayer::new());
         let plain =
             files::http::routes(self.clone()).merge(langgraph::routes(self.clone())).route_layer(guard);
-        let router = grpc.merge(plain).merge(langgraph::open_routes());
+        let router = grpc.merge(plain).merge(langgraph::open_routes()).merge(console::routes());
         access::cors(&self.cors_origins).into_iter().fold(router, axum::Router::layer)
     }
 

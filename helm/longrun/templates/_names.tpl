@@ -50,7 +50,7 @@ labels:
 
 {{/* All that is routed from outside. /metrics, on the same port, asks for no login and names tenants. */}}
 {{- define "longrun.paths" -}}
-{{- $paths := list "/v1" "/ok" "/info" "/assistants" "/threads" "/runs" "/store" -}}
+{{- $paths := list "/v1" "/console" "/ok" "/info" "/assistants" "/threads" "/runs" "/store" -}}
 {{- range include "longrun.grpcServices" . | fromYamlArray }}{{ $paths = append $paths (print "/" .) }}{{ end -}}
 {{ toJson $paths }}
 {{- end }}

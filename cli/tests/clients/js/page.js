@@ -1,27 +1,18 @@
 // Puts `page/` on the stagehand's shelf, whose origin the API allows, and works it in Chromium.
 
 import assert from "node:assert/strict";
-import { existsSync } from "node:fs";
 import { readFile } from "node:fs/promises";
-import { delimiter, join } from "node:path";
-import { after } from "node:test";
+import { join } from "node:path";
 
 import { build } from "esbuild";
-import { chromium } from "playwright-core";
 
+import { browser } from "./chromium.js";
 import { LONGRUN_KEY, LONGRUN_URL, STAGEHAND, backstage } from "./support.js";
 
 const source = (name) => join(import.meta.dirname, "page", name);
 const bundle = await build({ entryPoints: [source("chat.js")], bundle: true, minify: true, format: "esm", write: false });
 await backstage("/shelf/chat.js", bundle.outputFiles[0].text, "text/javascript");
 await backstage("/shelf/index.html", await readFile(source("index.html")), "text/html");
-
-const { CHROMIUM, PATH } = process.env;
-const executablePath = CHROMIUM || PATH.split(delimiter).map((folder) => join(folder, "chromium")).find(existsSync);
-assert.ok(executablePath, "put chromium on PATH, or name it in CHROMIUM");
-const args = ["gpu", "quic", "background-networking", "component-update", "sync"].map((name) => `--disable-${name}`);
-const browser = await chromium.launch({ executablePath, args });
-after(() => browser.close());
 
 export async function openChat(context, hook) {
   const [page, errors] = [await browser.newPage(), []];

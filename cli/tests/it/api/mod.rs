@@ -22,6 +22,7 @@ mod breakpoints;
 mod busy;
 mod cancel;
 mod channels;
+mod console;
 mod deep;
 mod deliveries;
 mod effects;

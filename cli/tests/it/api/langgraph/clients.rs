@@ -9,7 +9,7 @@ use tokio::process::Command;
 
 use super::stagehand::Stagehand;
 
-async fn passes(folder: &str, program: &str, options: &[&str], tests: &str) {
+pub async fn passes(folder: &str, program: &str, options: &[&str], tests: &str) {
     let stagehand = Stagehand::start().await;
     let chosen = std::env::var("LONGRUN_TEST_CLIENT_ARGUMENTS").unwrap_or_default();
     let mut suite = Command::new(program);
@@ -29,7 +29,7 @@ async fn the_python_sdk_works() {
 }
 
 /// One file at a time, since some kill the worker.
-const NODE: [&str; 3] = ["--test", "--test-concurrency=1", "--test-reporter=spec"];
+pub const NODE: [&str; 3] = ["--test", "--test-concurrency=1", "--test-reporter=spec"];
 
 #[tokio::test]
 async fn the_javascript_sdk_works() {

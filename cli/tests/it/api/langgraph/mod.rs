@@ -1,6 +1,6 @@
 //! The routes that LangGraph's clients call.
 
-mod clients;
+pub(super) mod clients;
 mod separation;
 mod stagehand;
 mod wire;

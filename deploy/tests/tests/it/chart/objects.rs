@@ -65,7 +65,7 @@ async fn the_ingress_and_the_routes_lead_to_every_service_of_the_api_and_not_to_
     let objects = render(&everything()).await;
     let port = &objects.one("Service", "longrun-api")["spec"]["ports"][0];
     let paths = items(&objects.one("Ingress", "longrun-api")["spec"]["rules"][0]["http"]["paths"]);
-    let http = ["v1", "ok", "info", "assistants", "threads", "runs", "store"].map(String::from);
+    let http = ["v1", "console", "ok", "info", "assistants", "threads", "runs", "store"].map(String::from);
     let prefixes = BTreeSet::from_iter(wanted.iter().chain(&http).map(|name| format!("/{name}")));
     assert_eq!(BTreeSet::from_iter(paths.iter().map(|it| text(&it["path"]).to_owned())), prefixes);
     let notes = &objects.one("Ingress", "longrun-api")["metadata"]["annotations"];
