@@ -74,6 +74,20 @@ for (const [index, hook] of Object.keys(HOOKS).entries()) {
   });
 }
 
+test("@langchain/react approves after a reload, before its streams are open", async (context) => {
+  const [chat, text] = [await openChat(context, "@langchain/react"), refunding(4)];
+  await chat.send(text);
+  await chat.shows("idle", text, "");
+  const answered = chat.page.waitForResponse("**/commands");
+  await chat.page.route("**/stream/events", (route) => answered.then(() => route.continue()));
+  await chat.page.reload();
+  await chat.press("Approve order 4");
+  await answered;
+  await chat.shows("idle", text, "", "refunded 4", "refunded 4");
+  assert.equal(await refunds(4), 1);
+  await chat.page.getByText("Approve").waitFor({ state: "detached" });
+});
+
 test("both hooks drop the answer of a worker that dies", async (context) => {
   const chats = [];
   for (const hook of Object.keys(HOOKS)) {

@@ -30,7 +30,8 @@ const HOOKS = {
     return {
       stream,
       edit: async (message, text) => stream.submit(said(text), { forkFrom: (await before(message)).checkpoint_id }),
-      approve: () => stream.respond(APPROVE),
+      // Without the id, the hook knows of no interrupt after a reload until its stream has replayed the run.
+      approve: () => stream.respond(APPROVE, { interruptId: stream.interrupt.id }),
     };
   },
 };
