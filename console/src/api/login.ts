@@ -17,7 +17,12 @@ export function saveLogin(login: Login, remember: boolean) {
   (remember ? localStorage : sessionStorage).setItem(ITEM, JSON.stringify(login));
 }
 
-export function forgetLogin() {
+export function signOut() {
+  forgetLogin();
+  location.reload();
+}
+
+function forgetLogin() {
   sessionStorage.removeItem(ITEM);
   localStorage.removeItem(ITEM);
 }

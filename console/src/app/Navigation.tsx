@@ -3,7 +3,7 @@ import { useState } from "react";
 import { Link, useLocation } from "wouter";
 
 import { api } from "../api/clients";
-import { forgetLogin, savedLogin } from "../api/login";
+import { savedLogin, signOut } from "../api/login";
 import { useLoad } from "../api/queries";
 import { AccessRole } from "../gen/longrun/v1/access_service_pb";
 import { words } from "../ui/format";
@@ -81,10 +81,6 @@ function Account() {
   const changeTheme = () => {
     applyTheme(next);
     setTheme(next);
-  };
-  const signOut = () => {
-    forgetLogin();
-    location.reload();
   };
   return (
     <footer>

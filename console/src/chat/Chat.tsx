@@ -27,7 +27,14 @@ import { Welcome } from "./Welcome";
 
 const listAgain = () => void cache.invalidateQueries({ queryKey: ["chat", "threads"] });
 
-export function Chat({ threadId, isNew, toggleList }: { threadId: string; isNew: boolean; toggleList: () => void }) {
+interface Props {
+  threadId: string;
+  isNew: boolean;
+  isListing: boolean;
+  toggleList: () => void;
+}
+
+export function Chat({ threadId, isNew, isListing, toggleList }: Props) {
   const [, navigate] = useLocation();
   const { state, sender } = useConversation(threadId, isNew);
   const { exists } = state;
@@ -67,9 +74,10 @@ export function Chat({ threadId, isNew, toggleList }: { threadId: string; isNew:
   }, [may, busy, setup, sender, act, navigate]);
   const remove = () => act(() => api.threads.deleteThread({ threadId }).then(() => navigate("/chat")));
 
+  const isBlank = !rows.length && !busy && !state.last;
   const content = () => {
     if (!state.loaded) return state.trouble ? <Failure error={state.trouble} /> : <Loading />;
-    if (!rows.length && !busy && !state.last) return <Welcome {...choices} />;
+    if (isBlank) return <Welcome {...choices} />;
     const loadOlder = state.older ? () => void sender.follower.loadOlder() : undefined;
     return (
       <Transcript rows={rows} loadOlder={loadOlder} latestSent={state.sent.at(-1)?.key}>
@@ -84,6 +92,7 @@ export function Chat({ threadId, isNew, toggleList }: { threadId: string; isNew:
         title={title}
         runId={state.live?.runId ?? state.last?.id}
         remove={may && exists && !busy ? remove : undefined}
+        isListing={isListing}
         toggleList={toggleList}
       />
       <ActionsContext value={actions}>
@@ -95,11 +104,12 @@ export function Chat({ threadId, isNew, toggleList }: { threadId: string; isNew:
             Reconnecting. {explain(state.trouble)}
           </p>
         )}
-        <Problem error={error} />
+        <Problem error={error ?? (isBlank || state.trouble ? undefined : choices.listing.error)} />
         {exists && <Files threadId={threadId} changed={state.filesAt} />}
-        <Todos todos={todos} />
+        <Todos threadId={threadId} state={state} written={todos} />
         {may ? (
           <Composer
+            place={isNew ? "" : threadId}
             placeholder={agent?.takesJson ? `JSON for ${agent.name}` : `Message ${agent?.name ?? "an agent"}`}
             busy={busy}
             send={setup && state.loaded ? (text, files) => sender.send(setup, text, files) : undefined}

@@ -19,7 +19,13 @@ export function ChatPage() {
   return (
     <div className="chat-page" data-listing={isListing}>
       <ThreadList current={threadId} onChoose={() => setListing(false)} />
-      <Chat key={threadId} threadId={threadId} isNew={!named} toggleList={() => setListing(!isListing)} />
+      <Chat
+        key={threadId}
+        threadId={threadId}
+        isNew={!named}
+        isListing={isListing}
+        toggleList={() => setListing(!isListing)}
+      />
     </div>
   );
 }

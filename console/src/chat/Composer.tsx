@@ -1,7 +1,8 @@
 import { ArrowUp, Paperclip, Square, X } from "lucide-react";
-import { type KeyboardEvent, type ReactNode, useRef, useState } from "react";
+import { type KeyboardEvent, type ReactNode, useRef } from "react";
 
 import { IconButton } from "../ui/IconButton";
+import { useUnsent } from "./unsent";
 
 /** Enter submits, unless it comes with Shift or confirms an input method's word. */
 export function submitOnEnter(event: KeyboardEvent<HTMLTextAreaElement>) {
@@ -11,6 +12,8 @@ export function submitOnEnter(event: KeyboardEvent<HTMLTextAreaElement>) {
 }
 
 interface Props {
+  /** The thread, or empty in a new chat. */
+  place: string;
   placeholder: string;
   busy: boolean;
   /** Missing while nothing can be sent. */
@@ -21,9 +24,9 @@ interface Props {
   children: ReactNode;
 }
 
-export function Composer({ placeholder, busy, send, steer, stop, children }: Props) {
-  const [text, setText] = useState("");
-  const [files, setFiles] = useState<File[]>([]);
+export function Composer({ place, placeholder, busy, send, steer, stop, children }: Props) {
+  const [{ text, files }, setUnsent] = useUnsent(place);
+  const setFiles = (files: File[]) => setUnsent({ text, files });
   const chooser = useRef<HTMLInputElement>(null);
   const field = useRef<HTMLTextAreaElement>(null);
   const isReady = send !== undefined && text.trim() !== "";
@@ -38,8 +41,7 @@ export function Composer({ placeholder, busy, send, steer, stop, children }: Pro
     if (!isReady) return;
     if (asSteering) steer(text);
     else send(text, files);
-    setText("");
-    setFiles([]);
+    setUnsent({ text: "", files: [] });
     field.current?.focus();
   };
 
@@ -77,7 +79,7 @@ export function Composer({ placeholder, busy, send, steer, stop, children }: Pro
         placeholder={busy ? "Steer the run" : placeholder}
         value={text}
         autoFocus={matchMedia("(pointer: fine)").matches}
-        onChange={(event) => setText(event.target.value)}
+        onChange={(event) => setUnsent({ text: event.target.value, files })}
         onKeyDown={submitOnEnter}
         onPaste={({ clipboardData }) => clipboardData.types.includes("text/plain") || attach(clipboardData.files)}
       />

@@ -8,7 +8,7 @@ import { useMay } from "../app/caller";
 import { AccessRole } from "../gen/longrun/v1/access_service_pb";
 import { type AnswerSchema, type Request, RequestKind } from "../gen/longrun/v1/request_pb";
 import { Code } from "./Code";
-import { indent, parseObject } from "./format";
+import { asText, indent, parseObject } from "./format";
 import { Markdown } from "./Markdown";
 import { Problem } from "./states";
 import { Time } from "./Time";
@@ -86,7 +86,7 @@ export function RequestCard({ request, children }: { request: Request; children?
       <fieldset className="stack" disabled={!may || answer.isPending || answer.isSuccess}>
         {!form && Array.isArray(options) && (
           <div className="row">
-            {options.map(String).map((option, index) => (
+            {options.map(asText).map((option, index) => (
               <Button key={index} onClick={() => result(option)}>
                 {option}
               </Button>

@@ -15,6 +15,11 @@ export function textOf(content: Part[]): string {
   return content.flatMap(({ kind }) => (kind.case === "text" ? [kind.value] : [])).join("\n");
 }
 
+/** Any value that a model wrote. `String` throws on an object that has a key `toString`. */
+export function asText(value: unknown): string {
+  return typeof value === "string" ? value : (JSON.stringify(value) ?? "");
+}
+
 export function parseObject(json: string): Record<string, unknown> | undefined {
   try {
     const value: unknown = JSON.parse(json);
@@ -24,12 +29,17 @@ export function parseObject(json: string): Record<string, unknown> | undefined {
   }
 }
 
+/** Characters that show as nothing, or change the order in which those around them are shown. */
+const UNSEEN = /[\u200b\u202a-\u202e\u2060-\u2069\ufeff\u{e0000}-\u{e007f}]/gu;
+
+const escaped = (unseen: string) => unseen.replace(/./g, (unit) => `\\u${unit.charCodeAt(0).toString(16)}`);
+
 /** Indents JSON token by token. Parsing it would round a large integer, and an approver must see what will be sent. */
 export function indent(json: string): string {
   if (!parseObject(json)) return json;
   let depth = 0;
-  const line = () => `\n${"  ".repeat(depth)}`;
-  return json.replace(/"(?:[^"\\]|\\.)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
+  const line = () => `\n${"  ".repeat(Math.min(depth, 32))}`;
+  return json.replace(UNSEEN, escaped).replace(/"[^"\\]*(?:\\.[^"\\]*)*"|\{\s*\}|\[\s*\]|[{}[\],:]|\s+/g, (token) => {
     if (token === "{" || token === "[") depth += 1;
     if (token === "}" || token === "]") depth -= 1;
     if (token === "{" || token === "[" || token === ",") return token + line();

@@ -29,3 +29,14 @@ test("indenting JSON changes no value", () => {
     '{\n  "id": 12345678901234567890,\n  "a": [],\n  "s": "x, {\\"y\\": 1}"\n}',
   );
 });
+
+test("indenting writes out what would hide or reorder text", () => {
+  const json = '{"to":"a\u202eb\u{e0041}"}';
+  expect(indent(json)).toBe('{\n  "to": "a\\u202eb\\udb40\\udc41"\n}');
+  expect(JSON.parse(indent(json))).toEqual(JSON.parse(json));
+});
+
+test("indenting takes the longest string and the deepest nesting", () => {
+  expect(indent(`{"a":"${"x".repeat(16_000_000)}"}`).length).toBe(16_000_013);
+  expect(indent(`{"a":${"[".repeat(50_000)}${"]".repeat(50_000)}}`).length).toBeLessThan(7_000_000);
+});

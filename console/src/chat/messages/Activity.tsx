@@ -7,9 +7,8 @@ import { HoldupReason, type Run, RunStatus, StopReason } from "../../gen/longrun
 import { sentence, words } from "../../ui/format";
 import { RequestCard, takesAnswer } from "../../ui/RequestCard";
 import { inputText } from "../input";
-import { caughtUp, type Conversation, isBusy } from "../state/conversation";
+import { caughtUp, type Conversation, isBusy, leftNothing } from "../state/conversation";
 import { type Live, openRequests } from "../state/live";
-import { leftNothing } from "../state/sender";
 import { useActions } from "./actions";
 import { ChildProgress } from "./ToolCard";
 

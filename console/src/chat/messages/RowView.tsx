@@ -2,6 +2,7 @@ import { Info } from "lucide-react";
 import { memo } from "react";
 
 import { MessageSource, Role } from "../../gen/longrun/v1/message_pb";
+import { Boundary } from "../../ui/Boundary";
 import type { Note, Row } from "../state/rows";
 import { Fold } from "./Fold";
 import { ReplyRow } from "./ReplyRow";
@@ -10,10 +11,12 @@ import { SaidRow } from "./SaidRow";
 export const RowView = memo(function RowView({ row }: { row: Row }) {
   const { key, ...shown } = row;
   return (
-    <div className="column">
-      {shown.kind === "reply" && <ReplyRow key={key} {...shown} />}
-      {shown.kind === "said" && <SaidRow key={key} {...shown} />}
-      {shown.kind === "note" && <NoteRow key={key} {...shown} />}
+    <div className="column" data-row={key}>
+      <Boundary place={key} fallback={<p className="verbatim">{row.text}</p>}>
+        {shown.kind === "reply" && <ReplyRow key={key} {...shown} />}
+        {shown.kind === "said" && <SaidRow key={key} {...shown} />}
+        {shown.kind === "note" && <NoteRow key={key} {...shown} />}
+      </Boundary>
     </div>
   );
 });

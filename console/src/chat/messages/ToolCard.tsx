@@ -1,11 +1,11 @@
 import { Bot, Check, CircleAlert, CircleDashed, Hand, LoaderCircle } from "lucide-react";
-import { createContext, useContext } from "react";
+import { createContext, memo, useContext, useMemo } from "react";
 import { Link } from "wouter";
 
 import { RunStatus } from "../../gen/longrun/v1/run_pb";
 import { StatusBadge } from "../../ui/Badge";
 import { Code } from "../../ui/Code";
-import { indent, parseObject, textOf } from "../../ui/format";
+import { asText, indent, parseObject, textOf } from "../../ui/format";
 import { Markdown } from "../../ui/Markdown";
 import { takesAnswer } from "../../ui/RequestCard";
 import type { Child, Live } from "../state/live";
@@ -26,7 +26,8 @@ const STATES = {
 
 export function ToolCard({ call, result }: Call) {
   const { live, children } = useContext(ProgressContext);
-  const given = parseObject(call.arguments) ?? {};
+  const given = useMemo(() => parseObject(call.arguments) ?? {}, [call]);
+  const summed = useMemo(() => gist(given), [given]);
   const output = result && textOf(result.content);
   const running = live?.calls[call.id];
   const waits = live?.requests.some((request) => request.call?.id === call.id && takesAnswer(request));
@@ -39,13 +40,13 @@ export function ToolCard({ call, result }: Call) {
         {STATES[state]}
         <Bot />
         <strong>{given.agent}</strong>
-        <span className="grow clip muted">{String(given.prompt)}</span>
+        <span className="grow clip muted">{asText(given.prompt)}</span>
       </>
     );
     return (
       <section className="tool" aria-label={`Subagent ${given.agent}`}>
         <Fold summary={summary}>
-          <p className="verbatim muted">{String(given.prompt)}</p>
+          <p className="verbatim muted">{asText(given.prompt)}</p>
           {output !== undefined && <Markdown text={output} />}
           {child && <Link href={`/runs/${child.runId}`}>Open its run</Link>}
         </Fold>
@@ -54,32 +55,39 @@ export function ToolCard({ call, result }: Call) {
     );
   }
 
-  const asked = call.name === "ask_user" ? [given.question, output].filter(Boolean).join(" → ") : undefined;
+  const asked = call.name === "ask_user" ? [asText(given.question), output].filter(Boolean).join(" → ") : undefined;
   const summary = (
     <>
       {STATES[state]}
       <code>{call.name}</code>
-      <span className="grow clip muted">{asked ?? running?.progress ?? gist(given)}</span>
+      <span className="grow clip muted">{asked ?? running?.progress ?? summed}</span>
     </>
   );
   return (
     <section className="tool" aria-label={`Tool ${call.name}`}>
       <Fold summary={summary}>
-        <Code text={indent(call.arguments)} language="json" />
-        {result && <h3>{result.isError ? "Error" : "Result"}</h3>}
-        {output && <Code text={indent(output)} language={parseObject(output) && "json"} />}
-        <Images content={result?.content} />
+        <Details call={call} result={result} />
       </Fold>
     </section>
   );
 }
 
+const Details = memo(function Details({ call, result }: Call) {
+  const output = result && textOf(result.content);
+  return (
+    <>
+      <Code text={indent(call.arguments)} language="json" />
+      {result && <h3>{result.isError ? "Error" : "Result"}</h3>}
+      {output && <Code text={indent(output)} language={parseObject(output) && "json"} />}
+      <Images content={result?.content} />
+    </>
+  );
+});
+
 /** The arguments in one line. */
 function gist(given: Record<string, unknown>): string {
   const shown = ([name, value]: [string, unknown]) =>
-    Array.isArray(value) && typeof value[0] === "object"
-      ? `${value.length} ${name}`
-      : `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`;
+    Array.isArray(value) && typeof value[0] === "object" ? `${value.length} ${name}` : `${name}: ${asText(value)}`;
   return Object.entries(given).map(shown).join(", ").slice(0, 200);
 }
 

@@ -27,6 +27,9 @@ export function Transcript({ rows, loadOlder, latestSent, children }: Props) {
   const lastTop = useRef(0);
   const [isAway, setAway] = useState(false);
   const prepended = usePrepended(rows);
+  // The row that last had the focus stays when it is out of sight: it may hold an edit.
+  const [focused, setFocused] = useState<string>();
+  const kept = rows.findIndex(({ key }) => key === focused);
 
   const toEnd = () => {
     follows.current = true;
@@ -68,11 +71,19 @@ export function Transcript({ rows, loadOlder, latestSent, children }: Props) {
         aria-label="Messages"
         tabIndex={0}
         onScroll={(event) => onScroll(event.currentTarget)}
+        onFocus={({ target }) => setFocused(target.closest<HTMLElement>("[data-row]")?.dataset.row ?? focused)}
         // What is unfolded is meant to be read, and must not be scrolled away.
         onClick={({ target }) => target instanceof Element && target.closest("summary") && (follows.current = false)}
       >
         <div>
-          <Virtualizer data={rows} scrollRef={scroller} shift={prepended} startMargin={16} bufferSize={800}>
+          <Virtualizer
+            data={rows}
+            scrollRef={scroller}
+            shift={prepended}
+            startMargin={16}
+            bufferSize={800}
+            keepMounted={kept < 0 ? undefined : [kept]}
+          >
             {(row) => <RowView key={row.key} row={row} />}
           </Virtualizer>
           {children}

@@ -4,7 +4,7 @@ import { describe, expect, test } from "vitest";
 import type { EventSchema } from "../../gen/longrun/v1/event_pb";
 import { MessageSource, Role } from "../../gen/longrun/v1/message_pb";
 import { RequestKind } from "../../gen/longrun/v1/request_pb";
-import { RunStatus } from "../../gen/longrun/v1/run_pb";
+import { RunSchema, RunStatus } from "../../gen/longrun/v1/run_pb";
 import { RunUpdateSchema } from "../../gen/longrun/v1/run_service_pb";
 import { ListMessagesResponseSchema } from "../../gen/longrun/v1/thread_service_pb";
 import { type Action, caughtUp, type Conversation, EMPTY, isBusy, reduce, type Sent } from "./conversation";
@@ -14,7 +14,7 @@ import { allRows, storedRows, todosOf } from "./rows";
 type Update = Action & { type: "update" };
 type Kind<Schema extends typeof EventSchema | typeof RunUpdateSchema> = MessageInitShape<Schema>["kind"];
 
-const { INPUT, STEERING, REVISION, WRITE, CONCLUSION } = MessageSource;
+const { INPUT, STEERING, NOTE, REVISION, WRITE, CONCLUSION } = MessageSource;
 
 const content = (value: string) => [{ kind: { case: "text" as const, value } }];
 const user = (text: string) => ({ role: Role.USER, content: content(text) });
@@ -136,6 +136,33 @@ describe("the message just sent", () => {
     expect([texts(state), isBusy(state)]).toEqual([[], false]);
   });
 
+  test("is kept to be sent again if its run left nothing, and the run's notice would not show it", () => {
+    const of = (key: string, runId: string): Action => ({ type: "amended", key, change: { runId } });
+    const input = { kind: { case: "text" as const, value: "hi" } };
+    const stopped = update({ case: "ended", value: { id: "r", status: RunStatus.CANCELLED, input } });
+    const steered = after(
+      sent("k", "hi"),
+      of("k", "r"),
+      watch,
+      sent("s", "faster", { kind: "steering" }),
+      of("s", "r"),
+    );
+    const alone = reduce(steered, stopped);
+    expect([texts(alone), isBusy(alone)]).toEqual([["faster"], false]);
+    const followed = [sent("k2", "next"), of("k2", "r2"), stopped].reduce(reduce, steered);
+    expect(followed.sent.map(({ text, error }) => `${text} ${Boolean(error)}`)).toEqual([
+      "hi true",
+      "faster true",
+      "next false",
+    ]);
+  });
+
+  test("is found again after a reload while it waits its turn, and is still shown once", () => {
+    const input = { kind: { case: "messages" as const, value: { messages: [user("hi")], ids: ["k"] } } };
+    const queued: Action = { type: "queued", runs: [create(RunSchema, { id: "r", input })] };
+    expect(frames(EMPTY, [queued, queued, watch, ...TURN, queued])).toEqual(["", "hi", "hi|hel", "hi|hello"]);
+  });
+
   test("hides what it edits, which comes back if it is refused", () => {
     const editing = after(newest(4, STORED), sent("e", "hey", { replaces: 2 }));
     expect(texts(editing)).toEqual(["hey"]);
@@ -172,6 +199,19 @@ describe("the stream", () => {
     const retraction = update({ case: "retraction", value: { attempt: "a" } });
     const actions = [watch, started(1), delta("a", "lost"), retraction, delta("b", "new"), replied(2, "b", "new")];
     expect(frames(EMPTY, actions)).toEqual(["", "lost", "", "new"]);
+  });
+
+  test("takes back a reply that a rail withdrew or emptied, though a page lists it", () => {
+    const revised = (text?: string) => event(4, { case: "replyRevised", value: { text } });
+    const turn = [watch, ...TURN.slice(0, -1)];
+    expect(texts(after(...turn, revised(), newest(4, STORED), replied(5, "b", "hey")))).toEqual(["hi", "hey"]);
+    expect(texts(after(...turn, revised("")))).toEqual(["hi", ""]);
+  });
+
+  test("tells what a child last said, also in a replay", () => {
+    const of = (inner: Update) => update({ case: "child", value: { runId: "c", update: inner.update } });
+    const replay = [of(replied(1, "a", "reading")), of(replied(2, "b", "A title", "~title-1"))];
+    expect(after(watch, opened(1, "1", RequestKind.CHILD, "c"), ...replay).live?.children[0]?.run.said).toBe("reading");
   });
 
   test("keeps the nodes of a graph apart, and out of the conversation", () => {
@@ -237,6 +277,15 @@ describe("stored history", () => {
       [5, user("final"), WRITE, "m"],
     ];
     expect(texts(after(newest(5, items)))).toEqual(["final", "polite"]);
+  });
+
+  test("revises a reply across a rail's note", () => {
+    const items: Item[] = [
+      [1, assistant("rude")],
+      [2, user("Be kind."), NOTE],
+      [3, assistant("polite"), REVISION],
+    ];
+    expect(texts(after(newest(3, items)))).toEqual(["polite", "Be kind."]);
   });
 
   test("has the todo list that was last accepted", () => {

@@ -8,10 +8,11 @@ import type { Timestamp } from "@bufbuild/protobuf/wkt";
 
 import type { Event } from "../../gen/longrun/v1/event_pb";
 import { type Message, MessageSchema, MessageSource, Role } from "../../gen/longrun/v1/message_pb";
-import type { Run } from "../../gen/longrun/v1/run_pb";
+import { type Run, RunStatus } from "../../gen/longrun/v1/run_pb";
 import type { RunUpdate } from "../../gen/longrun/v1/run_service_pb";
 import type { ListMessagesResponse } from "../../gen/longrun/v1/thread_service_pb";
-import { textOf } from "../../ui/format";
+import { sentence, textOf } from "../../ui/format";
+import { inputText } from "../input";
 import { advance, type Child, type Live, watching } from "./live";
 
 /** A committed message. */
@@ -22,6 +23,8 @@ export interface Entry {
   source: MessageSource;
   id: string;
   message: Message;
+  /** A rail took this reply back. Only the stream tells of that. */
+  withdrawn?: boolean;
 }
 
 /** What was asked for, and is not yet in the log. */
@@ -66,6 +69,8 @@ export type Action =
   /** The newest page, read when the log had reached `position`. */
   | { type: "newest"; page: ListMessagesResponse; position: number; last?: Run }
   | { type: "older"; page: ListMessagesResponse; token: string }
+  /** Runs that wait their turn, and so have logged nothing. */
+  | { type: "queued"; runs: Run[] }
   | { type: "missing" }
   | { type: "watching"; runId: string }
   | { type: "update"; update: RunUpdate }
@@ -92,6 +97,8 @@ export function reduce(state: Conversation, action: Action): Conversation {
     case "older":
       if (action.token !== state.older) return state;
       return { ...state, entries: [...listed(action.page), ...state.entries], older: action.page.nextPageToken };
+    case "queued":
+      return action.runs.reduce(withQueued, state);
     case "missing":
       return { ...EMPTY, loaded: true, sent: state.sent.filter(({ runId }) => !runId) };
     case "watching":
@@ -120,6 +127,10 @@ export function isBusy({ live, sent }: Conversation): boolean {
   return live !== undefined || sent.some(({ error }) => !error);
 }
 
+export function leftNothing(run: Run): boolean {
+  return run.rolledBack || !run.startTime;
+}
+
 export function draftKey(runId: string, attempt: string): string {
   return `${runId}/${attempt}`;
 }
@@ -145,6 +156,14 @@ function withNewest(state: Conversation, page: ListMessagesResponse, read: numbe
   }, start);
 }
 
+/** Without an id, its message could not be told from another's when it is logged. */
+function withQueued(state: Conversation, { id: runId, input, files }: Run): Conversation {
+  const key = input?.kind.case === "messages" ? input.kind.value.ids.at(-1) : undefined;
+  if (!key || state.sent.some((it) => it.key === key) || state.entries.some(({ id }) => id === key)) return state;
+  const shown = { text: inputText(input), files: files.map(({ name }) => name) };
+  return { ...state, sent: [...state.sent, { key, kind: "text", runId, after: state.position, ...shown }] };
+}
+
 function withEntry(state: Conversation, entry: Entry): Conversation {
   const sent = state.sent.find((it) => became(it, entry));
   return {
@@ -165,11 +184,22 @@ function withUpdate(before: Conversation, live: Live, update: RunUpdate): Conver
   const state = { ...before, trouble: undefined, live: advance(live, update) };
   const { kind } = update;
   if (kind.case === "ended") {
-    const sent = state.sent.filter(({ runId }) => runId !== live.runId);
+    const sent = [...lostWith(kind.value, state), ...state.sent.filter(({ runId }) => runId !== live.runId)];
     return { ...state, live: undefined, last: kind.value, sent, children: [...state.children, ...live.children] };
   }
   if (kind.case !== "event" || kind.value.position <= state.position) return state;
   return withEvent({ ...state, position: kind.value.position }, live.runId, kind.value);
+}
+
+/** What a run that left nothing would take with it. Its notice quotes its input, unless another run follows. */
+function lostWith(run: Run, { sent, position }: Conversation): Sent[] {
+  if (run.status === RunStatus.SUCCEEDED || !leftNothing(run)) return [];
+  const failure = { runId: undefined, error: new Error(`This was not kept. ${sentence(run.stopDetail)}`.trim()) };
+  const steering = sent.filter(({ kind, runId }) => kind === "steering" && runId === run.id);
+  const text = inputText(run.input);
+  const input: Sent = { key: `${run.id}/input`, kind: "text", text, files: [], after: position };
+  const isFollowed = sent.some(({ kind, runId, error }) => kind !== "steering" && runId !== run.id && !error);
+  return [...(text && isFollowed ? [input] : []), ...steering].map((it) => ({ ...it, ...failure }));
 }
 
 function withEvent(state: Conversation, runId: string, { kind, scope, position, time }: Event): Conversation {
@@ -185,7 +215,8 @@ function withEvent(state: Conversation, runId: string, { kind, scope, position, 
     case "toolFinished":
       return add(kind.value.message);
     case "replyRevised":
-      return add(said(kind.value.text), { source: MessageSource.REVISION });
+      if (scope || kind.value.text) return add(said(kind.value.text), { source: MessageSource.REVISION });
+      return { ...state, entries: emptied(state.entries, kind.value.text === undefined) };
     case "concluded":
       return add(said(kind.value.text), { source: MessageSource.CONCLUSION });
     case "filesChanged":
@@ -195,6 +226,15 @@ function withEvent(state: Conversation, runId: string, { kind, scope, position, 
     default:
       return state;
   }
+}
+
+/** Takes the text from the latest reply. Its calls stand unless it is `withdrawn`. */
+function emptied(entries: Entry[], withdrawn: boolean): Entry[] {
+  const from = entries.findLastIndex(({ message, source }) => message.role === Role.ASSISTANT && !source);
+  return entries.map((entry, index) => {
+    const isOfReply = from >= 0 && (index === from || (index > from && entry.source === MessageSource.REVISION));
+    return isOfReply ? { ...entry, withdrawn, message: { ...entry.message, content: [] } } : entry;
+  });
 }
 
 function said(value: string | undefined): Message | undefined {

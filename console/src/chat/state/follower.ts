@@ -3,6 +3,7 @@ import { Code } from "@connectrpc/connect";
 import { api } from "../../api/clients";
 import { hasCode } from "../../api/errors";
 import { cache } from "../../api/queries";
+import { HoldupReason, RunStatus } from "../../gen/longrun/v1/run_pb";
 import { type Action, type Conversation, EMPTY, reduce } from "./conversation";
 
 const PAGE = 200;
@@ -10,6 +11,8 @@ const PAGE = 200;
 const POLL = 3000;
 /** The stream's updates reach the screen together, this often. */
 const PAINT = 40;
+/** A draft's Markdown is parsed whole for each paint, so each so many characters add a millisecond to the pause. */
+const CHARACTERS_A_MILLI = 100;
 
 /** Keeps one thread's conversation up with the server. */
 export class Follower {
@@ -37,8 +40,9 @@ export class Follower {
 
   dispatch(action: Action) {
     this.state = reduce(this.state, action);
-    if (action.type === "update") this.#painting ??= window.setTimeout(() => this.#paint(), PAINT);
-    else this.#paint();
+    if (action.type !== "update") return this.#paint();
+    const drafted = this.state.live?.drafts.reduce((sum, { text }) => sum + text.length, 0) ?? 0;
+    this.#painting ??= window.setTimeout(() => this.#paint(), PAINT + Math.min(drafted / CHARACTERS_A_MILLI, 1000));
   }
 
   /** Has the thread looked at now, and not at the next poll. */
@@ -90,14 +94,32 @@ export class Follower {
     const { thread } = await api.threads.getThread({ threadId: this.threadId }, { signal });
     const runId = thread?.activeRunId || this.state.sent.find((sent) => sent.runId)?.runId;
     const position = thread?.position ?? 0;
+    // Asked for before the page, which then has the message of any that starts meanwhile.
+    const queued = thread?.activeRunId && !this.state.loaded ? await this.#queued(signal) : [];
     if (!this.state.exists || (!runId && position !== this.state.position)) await this.#load(position, signal);
     signal.throwIfAborted();
-    if (this.state.trouble) this.dispatch({ type: "trouble", error: undefined });
+    this.#reconnected();
+    if (queued.length) this.dispatch({ type: "queued", runs: queued });
     if (runId) this.dispatch({ type: "watching", runId });
   }
 
-  async #watch(from: { runId: string; cursor: string }, signal: AbortSignal) {
-    for await (const { update } of api.runs.watchRun({ runId: from.runId, cursor: from.cursor }, { signal })) {
+  /** The runs that are next in turn, oldest first. One with a start time of its own is not. */
+  async #queued(signal: AbortSignal) {
+    const request = { threadId: this.threadId, statuses: [RunStatus.QUEUED], pageSize: 20 };
+    const { runs } = await api.runs.listRuns(request, { signal });
+    const whole = await Promise.all(runs.map(({ id }) => api.runs.getRun({ runId: id }, { signal })));
+    const found = whole.flatMap(({ run }) => run ?? []).reverse();
+    return found.filter(({ startTime, holdup }) => !startTime && holdup?.reason !== HoldupReason.START_TIME);
+  }
+
+  #reconnected() {
+    if (this.state.trouble) this.dispatch({ type: "trouble", error: undefined });
+  }
+
+  async #watch({ runId, cursor }: { runId: string; cursor: string }, signal: AbortSignal) {
+    // A run in a long call has nothing to send, so the headers are the only sign that the server is back.
+    const call = { signal, onHeader: () => this.#reconnected() };
+    for await (const { update } of api.runs.watchRun({ runId, cursor }, call)) {
       if (!update) continue;
       if (update.kind.case === "event") {
         const { position, kind } = update.kind.value;

@@ -4,6 +4,7 @@ import type { Event } from "../../gen/longrun/v1/event_pb";
 import { type Request, RequestKind } from "../../gen/longrun/v1/request_pb";
 import { RunStatus } from "../../gen/longrun/v1/run_pb";
 import type { Delta, RunUpdate } from "../../gen/longrun/v1/run_service_pb";
+import { textOf } from "../../ui/format";
 
 /** A reply ahead of its commit. */
 export interface Draft {
@@ -98,7 +99,8 @@ function effect(live: Live, { kind, scope }: Event): Partial<Live> {
       return {
         steps: live.steps + 1,
         setback: "",
-        said: draft?.text || live.said,
+        // A replay has no deltas. A plugin's own call, in a scope with `~`, says nothing.
+        said: (!scope.includes("~") && textOf(message?.content ?? [])) || live.said,
         drafts: live.drafts.flatMap((other) => (other === draft ? kept : [other])),
         calls: { ...live.calls, ...Object.fromEntries(calls) },
       };

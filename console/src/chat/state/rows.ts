@@ -1,7 +1,7 @@
 // Lays a conversation out as the rows that people read.
 
 import { type Message, MessageSource, Role, type ToolCall } from "../../gen/longrun/v1/message_pb";
-import { parseObject, textOf } from "../../ui/format";
+import { asText, parseObject, textOf } from "../../ui/format";
 import { caughtUp, type Conversation, draftKey, type Entry, type Sent } from "./conversation";
 
 export interface Call {
@@ -44,15 +44,19 @@ export function storedRows(entries: Entry[]): Row[] {
   const calls = new Map<string, Call>();
   const named = new Map<string, number>();
   for (const entry of entries) {
+    if (entry.withdrawn) continue;
     const { message, source, id } = entry;
     const call = message.role === Role.TOOL ? calls.get(message.toolCallId) : undefined;
     const row = rowOf(entry);
     const previous = rows.at(-1);
+    // A rail's note may stand between a reply and its revision.
+    const revisedAt = source === MessageSource.REVISION ? rows.findLastIndex(({ kind }) => kind === "reply") : -1;
+    const revised = rows[revisedAt];
     const rewritten = source === MessageSource.WRITE ? named.get(id) : undefined;
     if (call) {
       call.result = message;
-    } else if (source === MessageSource.REVISION && previous?.kind === "reply") {
-      rows[rows.length - 1] = { ...previous, text: row.text, entry };
+    } else if (revised?.kind === "reply") {
+      rows[revisedAt] = { ...revised, text: row.text, entry };
     } else if (rewritten !== undefined) {
       rows[rewritten] = row;
     } else if (source !== MessageSource.CONCLUSION || previous?.kind !== "reply" || previous.text !== row.text) {
@@ -97,10 +101,13 @@ export interface Todo {
   status: string;
 }
 
-/** The list that `write_todos` last accepted. */
-export function todosOf(rows: Row[]): Todo[] {
+/** The list that `write_todos` last accepted, if that is among these rows. */
+export function todosOf(rows: Row[]): Todo[] | undefined {
   const calls = rows.flatMap((row) => (row.kind === "reply" ? row.calls : []));
   const latest = calls.findLast(({ call, result }) => call.name === "write_todos" && result && !result.isError);
-  const todos: unknown = latest && parseObject(latest.call.arguments)?.todos;
-  return Array.isArray(todos) ? todos.map((it) => ({ content: String(it?.content), status: String(it?.status) })) : [];
+  return latest && readTodos(parseObject(latest.call.arguments)?.todos);
+}
+
+export function readTodos(todos: unknown): Todo[] {
+  return Array.isArray(todos) ? todos.map((it) => ({ content: asText(it?.content), status: asText(it?.status) })) : [];
 }

@@ -12,7 +12,7 @@ import type { CreateRunRequestSchema } from "../../gen/longrun/v1/run_service_pb
 import { CheckpointKind } from "../../gen/longrun/v1/thread_service_pb";
 import { upload } from "../files/transfer";
 import { newId } from "../path";
-import type { Entry, Sent } from "./conversation";
+import { type Entry, leftNothing, type Sent } from "./conversation";
 import type { Follower } from "./follower";
 
 /** What the pickers say of the next run. */
@@ -100,14 +100,20 @@ export class Sender {
   retry(setup: Setup, run: Run) {
     const sent = rerun();
     this.#perform(setup, sent, async (setup) => {
-      if (leftNothing(run)) return this.#start(setup, sent, { input: run.input, files: run.files });
+      const { input, files } = run;
+      if (leftNothing(run) && input?.kind.case) return this.#start(setup, sent, { input, files });
       return (await api.runs.retryRun({ runId: run.id })).run?.id;
     });
   }
 
   /** With the pickers as they are now, since they may be why it was refused. */
   resend(setup: Setup, key: string) {
-    this.#failed.get(key)?.(setup);
+    const again = this.#failed.get(key);
+    if (again) return again(setup);
+    // It was accepted, and then lost with its run.
+    const lost = this.follower.state.sent.find((sent) => sent.key === key);
+    this.discard(key);
+    if (lost) this.send(setup, lost.text, []);
   }
 
   discard(key: string) {
@@ -180,10 +186,6 @@ export class Sender {
     if (!found) throw new Error("The thread has no checkpoint before this message.");
     return found;
   }
-}
-
-export function leftNothing(run: Run): boolean {
-  return run.rolledBack || !run.startTime;
 }
 
 function said({ takesJson }: Setup, text: string, more?: Partial<Sent>): Omit<Sent, "after"> {

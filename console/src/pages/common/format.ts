@@ -17,10 +17,6 @@ export function plural(amount: number, noun: string): string {
   return `${count(amount)} ${noun}${amount === 1 ? "" : "s"}`;
 }
 
-export function capital(text: string): string {
-  return text.charAt(0).toUpperCase() + text.slice(1);
-}
-
 /** With sorted keys, as those of a `Struct` come in another order each time. */
 export function pretty(value: unknown): string {
   const sorted = (_: string, inner: unknown) =>

@@ -1,9 +1,8 @@
 import { type Run, RunStatus, StopReason } from "../../gen/longrun/v1/run_pb";
 import { Code } from "../../ui/Code";
-import { indent, parseObject, words } from "../../ui/format";
+import { indent, parseObject, sentence, words } from "../../ui/format";
 import { Markdown } from "../../ui/Markdown";
 import { RequestCard } from "../../ui/RequestCard";
-import { capital } from "../common/format";
 import { Section } from "../common/layout";
 import { RunLink } from "../common/links";
 import { holdupText, inputText, isActive } from "../runs/facts";
@@ -26,7 +25,7 @@ export function Outcome({ run }: { run: Run }) {
             Stopped: {words(StopReason[run.stopReason])}
             {run.rolledBack && ", and rolled back"}
           </strong>
-          <p>{capital(run.stopDetail)}</p>
+          <p>{sentence(run.stopDetail)}</p>
         </div>
       )}
       {input && (

@@ -12,8 +12,7 @@ import {
 } from "lucide-react";
 
 import { RequestKind } from "../../gen/longrun/v1/request_pb";
-import { parseObject, textOf, words } from "../../ui/format";
-import { capital } from "../common/format";
+import { asText, parseObject, sentence, textOf, words } from "../../ui/format";
 import type { Entry, ModelEntry, RequestEntry } from "./entry";
 
 export interface Description {
@@ -38,16 +37,16 @@ function describeRequest({ request, answer, result }: RequestEntry): Description
   if (request.kind === RequestKind.CHILD) {
     return {
       icon: GitFork,
-      title: String(agent ?? "Subagent"),
-      hint: String(prompt ?? ""),
+      title: asText(agent ?? "Subagent"),
+      hint: asText(prompt),
       tone: result?.isError ? "bad" : "child",
     };
   }
   if (request.kind === RequestKind.TIMER)
-    return { icon: Timer, title: "Sleep", hint: `${String(seconds)} s`, tone: "wait" };
-  const subject = request.kind === RequestKind.QUESTION ? question : request.call?.name;
+    return { icon: Timer, title: "Sleep", hint: `${asText(seconds)} s`, tone: "wait" };
+  const subject = request.kind === RequestKind.QUESTION ? asText(question) : request.call?.name;
   const hint = [answer?.kind.case && ANSWERS[answer.kind.case], subject].filter(Boolean).join(": ");
-  const title = capital(words(RequestKind[request.kind]));
+  const title = sentence(words(RequestKind[request.kind]));
   return { icon: Hand, title, hint, tone: "wait" };
 }
 

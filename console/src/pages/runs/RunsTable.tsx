@@ -5,10 +5,10 @@ import { Link } from "wouter";
 
 import { type Run, RunStatus, StopReason } from "../../gen/longrun/v1/run_pb";
 import { StatusBadge } from "../../ui/Badge";
-import { count, duration, words } from "../../ui/format";
+import { count, duration, sentence, words } from "../../ui/format";
 import { type Column, Table } from "../../ui/Table";
 import { Time } from "../../ui/Time";
-import { capital, cost, shortId } from "../common/format";
+import { cost, shortId } from "../common/format";
 import { elapsed, holdupText, inputText, isActive, useRun } from "./facts";
 
 /** Each reason takes a call of its own. */
@@ -19,7 +19,7 @@ function Holdup({ run }: { run: Run }) {
 
 function Summary({ run }: { run: Run }) {
   const input = inputText(run.input).slice(0, 300);
-  const stop = capital(run.stopDetail || words(StopReason[run.stopReason]));
+  const stop = sentence(run.stopDetail || words(StopReason[run.stopReason]));
   return (
     <div className="fill">
       <Link className="clip run-input" href={`/runs/${run.id}`} title={input}>

@@ -4,8 +4,7 @@ import { timestampMs, ValueSchema } from "@bufbuild/protobuf/wkt";
 import { api } from "../../api/clients";
 import { useLoad } from "../../api/queries";
 import { type Holdup, type Input, type Run, RunStatus } from "../../gen/longrun/v1/run_pb";
-import { textOf } from "../../ui/format";
-import { capital } from "../common/format";
+import { sentence, textOf } from "../../ui/format";
 
 export const ACTIVE = [RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING];
 
@@ -32,5 +31,5 @@ export function useRun(runId: string, every: number | false = false) {
 
 /** The server's reason as a sentence, with its times in the reader's zone. */
 export function holdupText({ detail }: Holdup): string {
-  return capital(detail).replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => new Date(time).toLocaleString());
+  return sentence(detail).replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => new Date(time).toLocaleString());
 }
