@@ -31,22 +31,6 @@ async function grpc(method, fields) {
   assert.match(await response.text(), /grpc-status: ?0/, response.headers.get("grpc-message") ?? method);
 }
 
-async function open(context, path, within) {
-  const tab = await openTab(context, path, within);
-  const main = tab.page.getByRole("main");
-  const named = (role, name) => main.getByRole(role, { name, exact: typeof name === "string" }).first();
-  const has = (part, texts) => texts.reduce((it, hasText) => it.filter({ hasText }), part).first().waitFor();
-  return {
-    ...tab,
-    named,
-    go: (name) => tab.page.getByRole("navigation").getByRole("link", { name }).click(),
-    follow: (name) => named("link", name).click(),
-    sees: (...texts) => has(main, texts),
-    row: (...texts) => has(main.getByRole("row"), texts),
-    region: (name, ...texts) => has(named("region", name), texts),
-  };
-}
-
 const start = async (agent, text, thread) =>
   (await client.runs.create(thread ?? (await newThread()), agent, { input: said(text) })).run_id;
 
@@ -58,7 +42,7 @@ test("runs say why they wait, and the inbox lets them go on", async (context) =>
   const thread = await newThread();
   await start("teller", refunding(7), thread);
   await start("teller", MARKUP, thread);
-  const tab = await open(context, `/runs?thread=${thread}`);
+  const tab = await openTab(context, `/runs?thread=${thread}`);
   await tab.go("Inbox");
   await tab.region("Approval needed", "bank__refund", "of teller");
   await tab.page.goBack();
@@ -80,8 +64,9 @@ test("runs say why they wait, and the inbox lets them go on", async (context) =>
 test("a step shows what the model saw, and forks", async (context) => {
   const thread = await newThread();
   await ask(thread, "earlier");
-  const run = await start("teller", calling(["bank__balance", { customer: "ann" }]), thread);
-  const tab = await open(context, `/runs/${run}`);
+  const asked = calling(["bank__balance", { customer: "ann" }]);
+  const run = await start("teller", asked, thread);
+  const tab = await openTab(context, `/runs/${run}`);
   await tab.named("button", /^Step 2/).click();
   await tab.page.reload();
   await tab.region("What the model saw", "Serve the basic plan.", "re: earlier", /tool100$/);
@@ -93,10 +78,33 @@ test("a step shows what the model saw, and forks", async (context) => {
   await tab.page.waitForURL((url) => !url.pathname.endsWith(run));
   await tab.region("Answer", "100");
   await tab.region("Timeline", /^TimelineStep 1 100[^S]*$/);
+
+  await tab.page.goBack();
+  await tab.press("Fork into a chat");
+  await tab.shows("idle", "earlier", "re: earlier", asked);
+});
+
+test("a run is cancelled and retried, and found by its filters", async (context) => {
+  const held = await hold(await newThread(), { metadata: { ticket: "t-1" } });
+  const tab = await openTab(context, `/runs/${held.run}`);
+  await tab.confirm("Cancel run");
+  await tab.sees("Stopped: cancelled");
+  await held.open();
+  await tab.press("Retry");
+  await tab.region("Details", "Retry of", held.run.slice(-8));
+  await tab.region("Answer", WHOLE);
+
+  await tab.go("Runs");
+  await tab.named("searchbox", "Metadata").fill("ticket=t-1");
+  await tab.page.waitForURL(/metadata=/);
+  await tab.row("cancelled", held.text);
+  assert.equal(await tab.named("table", "Runs").getByRole("link").count(), 2);
+  await tab.named("combobox", "Agent").selectOption("clerk");
+  await tab.sees("No run matches");
 });
 
 test("a run shows its path through a graph, and its children", async (context) => {
-  const tab = await open(context, `/runs/${await start("desk", "one")}`);
+  const tab = await openTab(context, `/runs/${await start("desk", "one")}`);
   await tab.named("img", "end: visited").waitFor();
   await tab.region("Path taken", "draft to review (taken)");
   await tab.named("button", /^Step 2/).click();
@@ -120,13 +128,17 @@ test("schedules, agents, skills and memory show what is stored", async (context)
   await grpc("SkillService/ApplySkills", { 1: file });
   await client.store.putItem(["pets"], "bees", { text: MARKUP });
 
-  const tab = await open(context, "/schedules");
+  const tab = await openTab(context, "/schedules");
   await tab.row("yearly", "active", "0 9 1 1 *");
   await tab.follow("yearly");
   await tab.press("Run now");
   await tab.row("triggered");
   await tab.press("Pause");
   await tab.sees("paused");
+  await tab.press("Resume");
+  await tab.region("Coming, in your time zone", /\d{4}/);
+  await tab.confirm("Delete");
+  await tab.sees("No schedules yet");
 
   await tab.go("Agents");
   await tab.follow("clerk");
@@ -143,22 +155,25 @@ test("schedules, agents, skills and memory show what is stored", async (context)
 
   await tab.go("Memory");
   await tab.sees("pets / bees", MARKUP);
-  await tab.press("Forget");
-  await tab.page.getByRole("dialog").getByRole("button", { name: "Forget" }).click();
+  await tab.named("searchbox", "Search").fill("wasps");
+  await tab.sees("No item matches");
+  await tab.named("searchbox", "Search").fill("");
+  await tab.confirm("Forget");
   await tab.sees("no items of its own");
 });
 
 test("usage and the cluster count the runs so far", async (context) => {
-  const tab = await open(context, "/usage?by=model");
+  const tab = await openTab(context, "/usage?by=model");
   await tab.row(/^model\/m[1-9]/);
   await tab.go("Cluster");
   await tab.row(/^default/);
   await tab.sees("only an operator's key");
   await tab.named("figure", /^Throughput/).locator(".chart-series rect").first().waitFor();
+  await tab.named("figure", /^Latency: start to end/).locator(".chart-series circle").first().waitFor();
 });
 
 test("an end user is told what is not theirs to see", async (context) => {
-  const tab = await open(context, `/runs/${crashed.run}`, browser);
+  const tab = await openTab(context, `/runs/${crashed.run}`, browser);
   await tab.signIn(await makeKey({ role: "runner", user: "ann" }));
   await tab.sees("Not found");
   await tab.go("Schedules");
@@ -168,7 +183,7 @@ test("an end user is told what is not theirs to see", async (context) => {
 });
 
 test("a run shows where it changed workers", async (context) => {
-  const tab = await open(context, `/runs/${crashed.run}`);
+  const tab = await openTab(context, `/runs/${crashed.run}`);
   await crashed.reached(2);
   await tab.named("img", "model: here now").waitFor();
   await crashed.open();

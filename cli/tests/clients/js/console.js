@@ -3,7 +3,8 @@
 import assert from "node:assert/strict";
 
 import { browser } from "./chromium.js";
-import { LONGRUN_KEY, LONGRUN_URL } from "./support.js";
+
+const { LONGRUN_KEY, LONGRUN_URL } = process.env;
 
 const served = await fetch(`${LONGRUN_URL}/console`);
 assert.ok(served.ok, await served.text());
@@ -22,10 +23,24 @@ export async function openTab(context, path, within = profile) {
 
   const press = (name) => page.getByRole("button", { name, exact: true }).last().click();
   const fill = (name, text) => page.getByRole("textbox", { name, exact: true }).fill(text);
+  const main = page.getByRole("main");
+  const named = (role, name) => main.getByRole(role, { name, exact: typeof name === "string" }).first();
+  const has = (part, texts) => texts.reduce((it, hasText) => it.filter({ hasText }), part).first().waitFor();
   return {
     page,
     press,
     fill,
+    named,
+    go: (name) => page.getByRole("navigation", { name: "Console" }).getByRole("link", { name }).click(),
+    follow: (name) => named("link", name).click(),
+    sees: (...texts) => has(main, texts),
+    row: (...texts) => has(main.getByRole("row"), texts),
+    region: (name, ...texts) => has(named("region", name), texts),
+    /** Presses a button that asks first. */
+    async confirm(name) {
+      await press(name);
+      await page.getByRole("dialog").getByRole("button", { name }).click();
+    },
     thread: () => new URL(page.url()).pathname.split("/").at(-1),
     signIn: (key) => page.getByLabel("Key").fill(key).then(() => press("Sign in")),
     send: (text, button = "Send") => fill("Message", text).then(() => press(button)),
@@ -49,8 +64,10 @@ export async function openChat(context, agent = "teller") {
   return chat;
 }
 
-const first = await openTab(undefined, "");
-await first.page.getByLabel("Stay signed in").check();
-await first.signIn(LONGRUN_KEY);
-await first.page.getByRole("navigation", { name: "Console" }).waitFor();
-await first.page.close();
+if (LONGRUN_KEY) {
+  const first = await openTab(undefined, "");
+  await first.page.getByLabel("Stay signed in").check();
+  await first.signIn(LONGRUN_KEY);
+  await first.page.getByRole("navigation", { name: "Console" }).waitFor();
+  await first.page.close();
+}

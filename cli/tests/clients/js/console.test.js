@@ -3,7 +3,7 @@ import assert from "node:assert/strict";
 import { browser } from "./chromium.js";
 import { openChat, openTab } from "./console.js";
 import { LONGRUN_URL, WHOLE, ask, calling, client, drainApi, gate, killWorker } from "./support.js";
-import { makeKey, newThread, refunding, refunds, test } from "./support.js";
+import { makeKey, newThread, refunding, refunds, refuses, test } from "./support.js";
 
 test("a deep link asks for a key, and a viewer can only read", async (context) => {
   const thread = await newThread();
@@ -42,6 +42,12 @@ test("chats, edits, regenerates and forks", async (context) => {
   await chat.page.getByRole("button", { name: "Fork from here" }).first().click();
   await chat.shows("idle", "one", "re: one");
   assert.notEqual(chat.thread(), original);
+
+  const fork = chat.thread();
+  chat.page.once("dialog", (dialog) => dialog.accept());
+  await chat.press("Delete the thread");
+  await chat.sees("Chat with");
+  await refuses(client.threads.get(fork), 404);
 });
 
 test("approves a call after a reload, edits one and denies one", async (context) => {
@@ -91,6 +97,39 @@ test("rejoins an answer after a reload and after a deploy, and steers it", async
   await chat.shows("idle", held.text, WHOLE, "faster", "re: faster");
 });
 
+test("keeps what is queued through a reload, and what is unsent through a visit elsewhere", async (context) => {
+  const [chat, held] = [await openChat(context), gate()];
+  await chat.send(held.text);
+  await chat.send("next", "Queue");
+  await chat.sees("Queued");
+  await chat.page.reload();
+  await chat.shows("busy", held.text, "so far", "next");
+
+  await chat.fill("Message", "half a thought");
+  await chat.follow("Run");
+  await chat.follow("Open chat");
+  assert.equal(await chat.named("textbox", "Message").inputValue(), "half a thought");
+  await held.open();
+  await chat.shows("idle", held.text, WHOLE, "next", "re: next");
+});
+
+test("says that the server is away, and no longer than it is", async (context) => {
+  const [chat, held] = [await openChat(context), gate()];
+  await chat.send(held.text);
+  await chat.shows("busy", held.text, "so far");
+  await chat.page.route("**/{WatchRun,SteerRun}", (route) => route.abort());
+  await chat.page.evaluate("stop()");
+  await chat.sees("Reconnecting");
+  await chat.send("faster", "Steer");
+  await chat.named("button", "Send again").waitFor();
+  await chat.page.unrouteAll();
+  await chat.page.getByText("Reconnecting").waitFor({ state: "detached" });
+  await chat.press("Send again");
+  await chat.sees("Read before the next step");
+  await held.open();
+  await chat.shows("idle", held.text, WHOLE, "faster", "re: faster");
+});
+
 test("drops the answer of a worker that dies", async (context) => {
   const [chat, held] = [await openChat(context), gate()];
   await chat.send(held.text);
@@ -117,14 +156,20 @@ test("text stays text, and a message that the model refuses is not lost", async 
   await chat.send("fail");
   await chat.page.getByRole("status").getByText("not kept: “fail”").waitFor();
   assert.equal(await chat.page.getByRole("article").count(), 2);
+  const failed = await chat.named("link", "Open the run").getAttribute("href");
+  await chat.press("Try again");
+  await chat.named("link", "Open the run").and(chat.page.locator(`:not([href="${failed}"])`)).waitFor();
+
+  await chat.send(calling(["task", { agent: "clerk", prompt: { toString: 1 } }]));
+  await chat.region("Subagent clerk", '{"toString":1}');
 });
 
-test("a long thread comes in pages, and only what is in sight is drawn", async (context) => {
+test("a thread of 5,000 messages comes in pages, and only what is in sight is drawn", async (context) => {
   const thread = await newThread();
-  const messages = Array.from({ length: 599 }, (_, at) => ({ role: at % 2 ? "assistant" : "user", content: `m${at}` }));
+  const messages = Array.from({ length: 4999 }, (_, at) => ({ role: at % 2 ? "assistant" : "user", content: `m${at}` }));
   await client.runs.wait(thread, "clerk", { input: { messages } });
   const { page } = await openTab(context, `/chat/${thread}`);
-  await page.getByText("re: m598").waitFor();
+  await page.getByText("re: m4998").waitFor();
   const reachesStart = (box) => {
     box.scrollTo(0, 0);
     return box.querySelector(".text")?.textContent === "m0";
@@ -133,13 +178,19 @@ test("a long thread comes in pages, and only what is in sight is drawn", async (
   assert.ok((await page.getByRole("article").count()) < 100);
 });
 
-test("every page opens", async (context) => {
-  const { page } = await openChat(context);
+test("every page opens at a phone's width, and labels its controls", async (context) => {
+  const { page, press, go } = await openChat(context);
+  await page.setViewportSize({ width: 360, height: 740 });
   const opens = async (name) => {
-    await page.getByRole("navigation", { name: "Console" }).getByRole("link", { name }).click();
-    await page.getByRole("heading", { level: 1, name }).waitFor();
+    await press("Menu");
+    await go(name);
+    await page.getByRole("heading", { level: 1, name: new RegExp(name, "i") }).waitFor();
     await page.waitForFunction((main) => !main.querySelector("[aria-label=Loading]"), await page.locator("main").elementHandle());
     assert.deepEqual(await page.locator("main [role=alert]").allTextContents(), [], name);
+    assert.ok(await page.locator("main").evaluate((main) => main.scrollWidth <= 360), `${name} is too wide`);
+    assert.doesNotMatch(await page.locator("body").ariaSnapshot(), /- (button|link|\w+box)(?! ")/, name);
   };
-  for (const name of ["Inbox", "Runs", "Schedules", "Agents", "Skills", "Memory", "Usage"]) await opens(name);
+  for (const name of ["Inbox", "Runs", "Schedules", "Agents", "Skills", "Memory", "Usage", "Cluster", "Chat"]) {
+    await opens(name);
+  }
 });
