@@ -16,10 +16,10 @@ pub enum Reading {
 
 pub fn show(request: &Request) {
     let call = request.call.as_ref().map(describe::call).unwrap_or_default();
-    let who = if request.scope.is_empty() { String::new() } else { format!("{}: ", request.scope) };
+    let who = if request.scope.is_empty() { String::new() } else { format!("{} │ ", request.scope) };
     let what = match request.kind() {
         RequestKind::Approval => format!("Approve {call}?"),
-        RequestKind::Pause => format!("Paused at {call}. Go on?"),
+        RequestKind::Pause => format!("Paused at {}. Go on?", call.trim_end_matches(" {}")),
         RequestKind::UnknownOutcome => format!("{call} may or may not have taken effect. Make it again?"),
         RequestKind::Question => arguments(request)["question"].as_str().map_or(call, String::from),
         _ => format!("What is the result of {call}?"),

@@ -98,6 +98,11 @@ impl<'a> Conversation<'a> {
         steering.chain(self.unsent.iter().map(|it| &it.text)).map(|text| format!("↳ {}", clean::brief(text)))
     }
 
+    /// What was typed and never left this process.
+    pub fn unsent(&self) -> impl Iterator<Item = &str> {
+        self.unsent.iter().map(|it| it.text.as_str())
+    }
+
     /// Starts the next call, if one is due.
     pub fn advance(&mut self) {
         let client = self.client;
@@ -150,8 +155,10 @@ impl<'a> Conversation<'a> {
             Happening::Update(update) => match *update {
                 Ok(update) => self.update(update)?,
                 Err(error) => {
-                    self.turn = None;
                     say::problem(format!("error: {error}"));
+                    if let Some(run) = self.turn.take().and_then(|turn| turn.id()) {
+                        say::aside(&format!("Run {run} may go on. To join it, leave and resume the thread."));
+                    }
                 }
             },
             Happening::Steered(run_id, unsent, Err(error)) => {

@@ -61,6 +61,9 @@ impl History {
 
     /// The next older entry that contains what was typed.
     pub fn search(&mut self, typed: &str) -> Option<String> {
+        if !self.shows(typed) {
+            self.rewind();
+        }
         self.back(typed, |entry, wanted| entry.to_lowercase().contains(&wanted.to_lowercase()))
     }
 

@@ -3,6 +3,7 @@
 mod ask;
 mod conversation;
 mod editor;
+mod flow;
 mod footer;
 mod history;
 mod keys;
@@ -25,7 +26,13 @@ use longrun_proto::{
 use uuid::Uuid;
 
 use self::conversation::Conversation;
-use super::{Exit, Failure, Outcome, Session, output::note, run, signals::Signals, values};
+use super::{
+    Exit, Failure, Outcome, Session,
+    output::{clean, note},
+    run,
+    signals::Signals,
+    values,
+};
 use crate::{Client, Code};
 
 /// For a cancellation to arrive, when the person does not want to wait for it.
@@ -38,7 +45,7 @@ pub(super) struct Chat {
     /// Resume this thread, or create it [default: a new one]
     #[arg(long, value_name = "ID")]
     thread: Option<String>,
-    /// Resume the thread of the agent's latest run
+    /// Resume the thread of the agent's latest run for the same end user, or for none
     #[arg(long = "continue", short = 'c', conflicts_with = "thread")]
     latest: bool,
     /// The end user that the runs work for
@@ -66,6 +73,7 @@ impl Chat {
                  `longrun run AGENT TEXT --thread ID`",
             ));
         }
+        let again = self.again();
         let mut template = CreateRunRequest {
             agent: self.agent.clone(),
             user: self.user.unwrap_or_default(),
@@ -93,8 +101,24 @@ impl Chat {
         }
         let mut signals = Signals::install(Exit::Left)?;
         let exit = prompt::run(&mut conversation, &mut signals).await?;
-        leave(&mut conversation, &self.agent, exit, signals).await;
+        leave(&mut conversation, &again, exit, signals).await;
+        if session.is_embedded() && conversation.turn.as_ref().is_some_and(|turn| turn.asked.is_none()) {
+            note("A call in flight may finish first. Ctrl-C leaves at once.");
+        }
         Ok(exit)
+    }
+
+    /// The arguments for resuming. A thread remembers none of them, and some are too long or private to print.
+    fn again(&self) -> String {
+        let user = self.user.iter().map(|user| format!(" --user {}", quote(user)));
+        let others = [
+            ("context", self.context.is_some()),
+            ("set", !self.set.is_empty()),
+            ("metadata", !self.metadata.is_empty()),
+            ("secret", !self.secret.is_empty()),
+        ];
+        let others = others.iter().filter(|(_, is_given)| *is_given).map(|(flag, _)| format!(" --{flag} …"));
+        quote(&self.agent) + &user.chain(others).collect::<String>()
     }
 }
 
@@ -107,7 +131,7 @@ async fn check_agent(client: &Client, agent: &str) -> Outcome<()> {
     }
 }
 
-async fn leave(conversation: &mut Conversation<'_>, agent: &str, exit: Exit, mut signals: Signals) {
+async fn leave(conversation: &mut Conversation<'_>, again: &str, exit: Exit, mut signals: Signals) {
     let signalled = tokio::select! {
         biased;
         _ = signals.first() => true,
@@ -121,9 +145,19 @@ async fn leave(conversation: &mut Conversation<'_>, agent: &str, exit: Exit, mut
     if let Some(run) = conversation.turn.as_ref().and_then(|turn| turn.id()) {
         note(format!("\nRun {run} has not ended."));
     }
+    conversation.unsent().for_each(|text| note(format!("Not sent: {}", clean::brief(text))));
     if conversation.begun {
-        note(format!("Resume with: longrun chat {agent} --thread {}", conversation.template.thread_id));
+        note(format!(
+            "Resume with: longrun chat {again} --thread {}",
+            quote(&conversation.template.thread_id)
+        ));
     }
+}
+
+/// As one word for a shell.
+fn quote(word: &str) -> String {
+    let is_plain = word.chars().all(|c| c.is_alphanumeric() || "-_./@:".contains(c));
+    if is_plain { word.into() } else { format!("'{}'", word.replace('\'', r"'\''")) }
 }
 
 /// The first word, and the rest.

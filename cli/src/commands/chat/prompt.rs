@@ -88,11 +88,12 @@ impl Prompt<'_, '_> {
         }
         let turn = self.conversation.turn.as_ref();
         let status = [String::new()].into_iter().chain(self.conversation.pending());
-        Ok(self.screen.draw(&Footer {
+        let footer = Footer {
             status: status.chain(turn.map(|turn| turn.status())).collect(),
             prompt: turn.and_then(|turn| turn.asked.as_ref()).map_or(say::PROMPT, ask::prompt),
             halves: self.editor.halves(),
-        })?)
+        };
+        Ok(self.screen.draw(&footer, turn.is_some_and(|turn| turn.is_streaming))?)
     }
 
     fn press(&mut self, key: Key) -> Outcome<Option<Exit>> {

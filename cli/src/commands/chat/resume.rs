@@ -4,7 +4,9 @@ use std::{future::ready, time::Duration};
 
 use futures::{StreamExt, TryStreamExt};
 use longrun_core::agent::VARIANT;
-use longrun_proto::v1::{GetThreadRequest, ListMessagesRequest, ListRunsRequest, Run, run_update::Kind};
+use longrun_proto::v1::{
+    GetCallerRequest, GetThreadRequest, ListMessagesRequest, ListRunsRequest, Run, run_update::Kind,
+};
 
 use super::say;
 use crate::{
@@ -15,14 +17,17 @@ use crate::{
 const SHOWN_MESSAGES: usize = 20;
 const READ_MESSAGES: u32 = 200;
 
-/// That of the agent's newest run that is nobody's child.
+/// That of the agent's newest run that is nobody's child, and has the same end user, if any.
 pub async fn latest_thread(client: &Client, agent: &str, user: &str) -> Outcome<String> {
     let name = agent.split('@').next().unwrap_or(agent);
-    let any = ListRunsRequest { user: user.into(), ..<_>::default() };
+    let user = if user.is_empty() { client.call(GetCallerRequest {}).await?.user } else { user.into() };
+    let any = ListRunsRequest { user: user.clone(), ..<_>::default() };
     let own = client.list(ListRunsRequest { agent: name.into(), ..any.clone() });
     let as_variant = client.list(ListRunsRequest { metadata: [(VARIANT.into(), name.into())].into(), ..any });
-    let mut roots = own.chain(as_variant).try_filter(|run| ready(run.parent_run_id.is_empty()));
-    let none = || Failure::usage(format!("`{name}` has had no run yet; leave out --continue"));
+    let mut roots =
+        own.chain(as_variant).try_filter(|run| ready(run.parent_run_id.is_empty() && run.user == user));
+    let whose = if user.is_empty() { "without an end user".into() } else { format!("for {user}") };
+    let none = || Failure::usage(format!("`{name}` has had no run {whose}; leave out --continue"));
     Ok(roots.try_next().await?.ok_or_else(none)?.thread_id)
 }
 

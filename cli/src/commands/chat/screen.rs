@@ -7,40 +7,48 @@ use rustix::{
     termios::{OptionalActions, Termios, tcgetattr, tcsetattr},
 };
 use terminal_size::terminal_size;
-use unicode_width::UnicodeWidthChar;
 
-use super::footer::{Footer, Layout};
+use super::{
+    flow::Flow,
+    footer::{Footer, Layout},
+};
 use crate::commands::output::held::{Hold, Piece};
 
 const MARK_PASTES: &str = "\x1b[?2004h";
 const UNMARK_PASTES: &str = "\x1b[?2004l";
+const ERASE_BELOW: &str = "\x1b[J";
 
 /// Dropping it gives the terminal back as it was.
 pub struct Screen {
     pub hold: Hold,
     cooked: Termios,
     columns: usize,
-    tail: Tail,
+    flow: Flow,
+    /// The row at which the latest reply started, and whether it still streams.
+    reply: (usize, bool),
     drawn: Layout,
 }
 
 impl Screen {
     pub fn open() -> io::Result<Self> {
         let cooked = tcgetattr(io::stdin())?;
-        let screen =
-            Self { hold: Hold::start(), cooked, columns: 0, tail: Tail::default(), drawn: Layout::default() };
+        let (flow, reply, drawn) = <_>::default();
+        let screen = Self { hold: Hold::start(), cooked, columns: 0, flow, reply, drawn };
         screen.make_raw()?;
         Ok(screen)
     }
 
     /// Prints what was held, and the footer.
-    pub fn draw(&mut self, footer: &Footer<'_>) -> io::Result<()> {
+    pub fn draw(&mut self, footer: &Footer<'_>, is_streaming: bool) -> io::Result<()> {
+        if !std::mem::replace(&mut self.reply.1, is_streaming) && is_streaming {
+            self.reply.0 = self.flow.rows;
+        }
         let (columns, rows) = size();
         self.replace(footer.lay_out(columns, rows / 2), columns)
     }
 
     pub fn clear(&mut self) -> io::Result<()> {
-        (self.tail, self.drawn) = <_>::default();
+        (self.flow, self.reply.0, self.drawn) = <_>::default();
         send("\x1b[H\x1b[2J")
     }
 
@@ -61,7 +69,7 @@ impl Screen {
 
     fn give_back(&mut self) -> io::Result<()> {
         let erased = self.replace(Layout::default(), size().0).and_then(|()| send(UNMARK_PASTES));
-        self.tail = Tail::default();
+        (self.flow, self.reply.0) = <_>::default();
         tcsetattr(io::stdin(), OptionalActions::Now, &self.cooked)?;
         erased
     }
@@ -71,7 +79,7 @@ impl Screen {
         let pieces = self.hold.take();
         if std::mem::replace(&mut self.columns, columns) != columns {
             // The terminal has wrapped it anew, so the reply goes on in the next row.
-            self.tail = Tail::default();
+            self.flow.abandon();
         } else if pieces.is_empty() && layout == self.drawn {
             return Ok(());
         }
@@ -79,23 +87,9 @@ impl Screen {
         let (row, column) = self.drawn.cursor;
         let above: usize =
             self.drawn.rows.iter().take(row).map(|row| row.cells.div_ceil(columns).max(1)).sum();
-        let mut out = format!("\r{}\x1b[J", up(above + column / columns));
+        let mut out = format!("\r{}{ERASE_BELOW}", up(above + column / columns));
         if !pieces.is_empty() {
-            // Writing its row again leaves the cursor where it was, even in the last column.
-            if self.tail.column > 0 {
-                out += &(up(1) + &self.tail.text);
-            }
-            for piece in pieces {
-                let text = match piece {
-                    Piece::Lines(lines) if self.tail.column > 0 => format!("\n{lines}"),
-                    Piece::Lines(text) | Piece::Text(text) => text,
-                };
-                self.tail.advance(&text, columns);
-                out += &text;
-            }
-            if self.tail.column > 0 {
-                out.push('\n');
-            }
+            self.print(pieces, &mut out);
         }
         out += &layout.rows.iter().map(|row| row.text.as_str()).collect::<Vec<_>>().join("\n");
         if let Some(last) = layout.rows.len().checked_sub(1) {
@@ -104,50 +98,30 @@ impl Screen {
         self.drawn = layout;
         send(&out)
     }
+
+    /// Starts and ends at the row beneath the conversation.
+    fn print(&mut self, pieces: Vec<Piece>, out: &mut String) {
+        out.push_str(&up(usize::from(self.flow.tail().is_some())));
+        for piece in pieces {
+            match piece {
+                // A retraction. Its own count of rows knows neither how they broke nor what came between them.
+                Piece::Text(text) if text.ends_with(ERASE_BELOW) => {
+                    out.push_str(&(up(self.flow.rows.saturating_sub(self.reply.0)) + ERASE_BELOW));
+                    (self.flow, self.reply.0) = <_>::default();
+                }
+                Piece::Lines(lines) if self.flow.tail().is_some() => {
+                    self.flow.add(&format!("\n{lines}"), self.columns, out)
+                }
+                Piece::Lines(text) | Piece::Text(text) => self.flow.add(&text, self.columns, out),
+            }
+        }
+        out.extend(self.flow.tail().map(|tail| format!("{tail}\n")));
+    }
 }
 
 impl Drop for Screen {
     fn drop(&mut self) {
         let _ = self.give_back();
-    }
-}
-
-/// The last row of the conversation, if no newline has ended it.
-#[derive(Default)]
-struct Tail {
-    text: String,
-    column: usize,
-    /// The sequence that set the colour in force.
-    style: String,
-}
-
-impl Tail {
-    /// The only sequences in the text are this program's own.
-    fn advance(&mut self, text: &str, columns: usize) {
-        let mut characters = text.chars();
-        while let Some(character) = characters.next() {
-            let cells = character.width().unwrap_or(0);
-            match character {
-                '\x1b' => {
-                    let rest = characters.as_str();
-                    let end = rest.find(|c: char| c.is_ascii_alphabetic()).map_or(rest.len(), |at| at + 1);
-                    if rest[..end].ends_with('m') {
-                        self.style = format!("\x1b{}", &rest[..end]);
-                        self.text += &self.style;
-                    }
-                    characters = rest[end..].chars();
-                    continue;
-                }
-                '\n' | '\r' => {
-                    (self.text, self.column) = (self.style.clone(), 0);
-                    continue;
-                }
-                '\t' => self.column = (self.column + 1).next_multiple_of(8).min(columns - 1).max(self.column),
-                _ if self.column + cells > columns => (self.text, self.column) = (self.style.clone(), cells),
-                _ => self.column += cells,
-            }
-            self.text.push(character);
-        }
     }
 }
 

@@ -36,6 +36,8 @@ pub struct Turn {
     /// Sent to the run, and not read by it yet.
     pub steering: Vec<String>,
     pub saw_files: bool,
+    /// Whether its last update was part of a reply, which may yet be retracted.
+    pub is_streaming: bool,
     /// The request that the prompt is about.
     pub asked: Option<Request>,
     open: Vec<Request>,
@@ -57,6 +59,7 @@ impl Turn {
             phase: Phase::Going,
             steering: Vec::new(),
             saw_files: false,
+            is_streaming: false,
             asked: None,
             open: Vec::new(),
             answered: HashSet::new(),
@@ -71,6 +74,7 @@ impl Turn {
     }
 
     pub fn show(&mut self, update: &RunUpdate) -> Outcome<()> {
+        self.is_streaming = matches!(update.kind, Some(Kind::Delta(_)));
         if let Some(Kind::Event(Event { kind: Some(event::Kind::MessageAdded(added)), scope, .. })) =
             &update.kind
             && let Some(message) =
@@ -85,6 +89,9 @@ impl Turn {
                 self.steering.remove(at);
             }
             self.live.end_line()?;
+            if added.source() != MessageSource::Input {
+                say::gap();
+            }
             say::own(&text);
             return Ok(());
         }
