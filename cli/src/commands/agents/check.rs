@@ -5,8 +5,9 @@ use std::path::{Path, PathBuf};
 use serde_json::json;
 use tempfile::TempDir;
 
+use super::test::Suite;
 use crate::{
-    AgentFile, FileError, Longrun, SkillFolder,
+    AgentFile, Config, FileError, Longrun, SkillFolder,
     commands::{Exit, Outcome, Session, output::note},
 };
 
@@ -39,6 +40,12 @@ pub(super) async fn execute(session: &Session, paths: &[PathBuf]) -> Outcome {
 }
 
 fn check(path: &Path, node: Option<&Longrun>) -> Result<(), FileError> {
+    // Whoever writes `*.yaml` names these too.
+    match path.file_stem().and_then(|stem| stem.to_str()) {
+        Some("longrun") if AgentFile::read(path).is_err() => return Config::read(path).map(drop),
+        Some(stem) if stem.ends_with(".test") => return Suite::read(path).map(drop),
+        _ => {}
+    }
     let files = AgentFile::read_with_references(path)?;
     SkillFolder::read_beside(&files)?;
     node.map_or(Ok(()), |node| files.iter().try_for_each(|file| node.check(file)))

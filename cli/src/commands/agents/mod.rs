@@ -21,7 +21,7 @@ const COLUMNS: [&str; 4] = ["AGENT", "VERSION", "APPLIED", "LABELS"];
 pub(super) enum Agents {
     /// Find the mistakes in agent files, and store nothing
     Check {
-        /// Agent files, in YAML or JSON
+        /// Agent files, in YAML or JSON. Files of cases (NAME.test.yaml) and longrun.yaml may be among them
         #[arg(required = true, value_name = "FILE")]
         files: Vec<PathBuf>,
     },

@@ -61,6 +61,9 @@ impl Init {
             created.push(path.display().to_string());
         }
         out.show(&json!({ "created": created }), || lines.join("\n"))?;
+        if fs::read_to_string(self.folder.join(".gitignore")).is_ok_and(|rules| !rules.contains(".longrun")) {
+            note("\nAdd .longrun/ to .gitignore: conversations are stored there.");
+        }
         let place = if self.folder.as_os_str() == "." {
             String::new()
         } else {

@@ -1,13 +1,15 @@
 //! What a case expects of its run, and the ways in which a run falls short.
 
-use longrun_core::{invalid::Invalid, limits};
+use std::collections::BTreeSet;
+
+use longrun_core::{agent::Sandbox, invalid::Invalid, limits};
 use longrun_proto::v1::{Run, RunStatus};
 use regex::Regex;
 use serde::Deserialize;
 use serde_json::Value;
 
 use super::script::Call;
-use crate::commands::output::describe;
+use crate::{commands::output::describe, files::choose_from};
 
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -28,6 +30,7 @@ enum Status {
     #[default]
     Succeeded,
     Failed,
+    TimedOut,
     Waiting,
 }
 
@@ -42,7 +45,16 @@ struct Text {
 }
 
 impl Expect {
-    pub fn check(&self) -> Result<(), Invalid> {
+    /// `tools` are those that an agent or a stub names.
+    pub fn check(&self, tools: &BTreeSet<&str>) -> Result<(), Invalid> {
+        if let Some((index, name)) =
+            self.not_called.iter().enumerate().find(|(_, name)| is_amiss(name, tools))
+        {
+            let choice = choose_from(name, tools.iter().copied());
+            let problem =
+                format!("`{name}` is neither listed by the agent nor stubbed, so this cannot fail; {choice}");
+            return Err(Invalid::new(format!("not_called[{index}]"), problem));
+        }
         match self.output.matches.as_deref().map(Regex::new) {
             Some(Err(error)) => Err(Invalid::new("output.matches", error.to_string())),
             _ => Ok(()),
@@ -54,6 +66,7 @@ impl Expect {
         let (status, wanted) = match self.status {
             Status::Succeeded => (RunStatus::Succeeded, "succeeded"),
             Status::Failed => (RunStatus::Failed, "failed"),
+            Status::TimedOut => (RunStatus::TimedOut, "timed_out"),
             Status::Waiting => (RunStatus::Waiting, "waiting"),
         };
         if run.status() != status {
@@ -74,7 +87,7 @@ impl Expect {
         for wanted in self.called.iter().filter(|wanted| !made.iter().any(|made| fits(wanted, made))) {
             problems.push(format!("called: expected {} among {}", list([wanted]), list(made)));
         }
-        for call in made.iter().filter(|call| self.not_called.contains(&call.tool)) {
+        for call in made.iter().filter(|call| self.not_called.iter().any(|name| selects(name, &call.tool))) {
             problems.push(format!("not_called: got {}", list([call])));
         }
         let got = Value::from(run.output.as_str());
@@ -98,6 +111,21 @@ impl Text {
             .chain(matches.map(|pattern| format!("to match /{pattern}/")))
             .chain(json.map(|json| format!("JSON with {json}")))
     }
+}
+
+fn selects(name: &str, tool: &str) -> bool {
+    name == tool
+        || name.strip_suffix('*').is_some_and(|server| server.ends_with('.') && tool.starts_with(server))
+}
+
+/// Plugins bring tools that no file names, so a name without a server is doubted only if it is nearly another.
+fn is_amiss(name: &str, tools: &BTreeSet<&str>) -> bool {
+    let is_near = |tool: &&str| {
+        tool.split_once('.').is_some_and(|(_, bare)| bare == name)
+            || strsim::damerau_levenshtein(tool, name) == 1
+    };
+    let is_known = Sandbox::TOOLS.contains(&name) || tools.iter().any(|tool| selects(name, tool));
+    !is_known && (name.contains(['.', '*']) || name.contains("__") || tools.iter().any(is_near))
 }
 
 fn fits(wanted: &Call, made: &Call) -> bool {

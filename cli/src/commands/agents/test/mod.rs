@@ -1,5 +1,6 @@
 //! `longrun agents test`. Each case is a real run, in a Longrun of its own whose tools are stubs.
 
+mod answer;
 mod desk;
 mod expect;
 mod script;
@@ -12,7 +13,7 @@ use std::path::PathBuf;
 use clap::Args;
 use serde_json::json;
 
-use self::suite::Suite;
+pub(super) use self::suite::Suite;
 use crate::commands::{Exit, Failure, Outcome, Session, signals::Signals};
 
 #[derive(Args)]

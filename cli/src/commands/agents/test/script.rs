@@ -14,9 +14,14 @@ use parking_lot::Mutex;
 use serde::Deserialize;
 use serde_json::Value;
 
+use crate::commands::output::clean;
+
 #[derive(Clone, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Reply {
+    /// Keeps it for a call whose instructions or last message contain this. Calls side by side have no order.
+    #[serde(default)]
+    when: String,
     #[serde(default)]
     text: String,
     #[serde(default)]
@@ -46,14 +51,17 @@ impl Script {
 
 #[async_trait]
 impl Model for Script {
-    async fn complete(&self, _: &ModelRequest, _: OnDelta<'_>) -> Result<Completion, ModelError> {
-        let none = || {
-            ModelError::new(
-                ModelErrorKind::Rejected,
-                "the model was called again after the last of `replies`",
-            )
+    async fn complete(&self, request: &ModelRequest, _: OnDelta<'_>) -> Result<Completion, ModelError> {
+        let last = request.messages.last().map(|message| message.text()).unwrap_or_default();
+        let mut replies = self.0.lock();
+        let problem = match replies.is_empty() {
+            true => "the model was called again after the last of `replies`".into(),
+            false => format!("the `when` of no reply that is left fits {:?}", clean::brief(&last)),
         };
-        let Reply { text, calls } = self.0.lock().pop_front().ok_or_else(none)?;
+        let fits = |reply: &Reply| last.contains(&reply.when) || request.instructions.contains(&reply.when);
+        let reply = replies.iter().position(fits).and_then(|at| replies.remove(at));
+        let Reply { text, calls, .. } =
+            reply.ok_or_else(|| ModelError::new(ModelErrorKind::Rejected, problem))?;
         let calls = calls.into_iter().map(|Call { tool, arguments }| ToolCall {
             id: String::new(),
             name: tool

@@ -11,7 +11,7 @@ use longrun_models::Recording;
 use serde::Deserialize;
 use serde_json::Value;
 
-use super::{desk::Stub, expect::Expect, script::Reply};
+use super::{answer::Answer, desk::Stub, expect::Expect, script::Reply};
 use crate::{AgentFile, FileError, files::Document};
 
 pub struct Suite {
@@ -56,16 +56,6 @@ pub struct Case {
     pub expect: Expect,
 }
 
-/// What a person says to a request.
-#[derive(Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Answer {
-    Approve,
-    Deny(String),
-    #[serde(rename = "answer")]
-    Text(String),
-}
-
 fn usual_timeout() -> Duration {
     Duration::from_secs(120)
 }
@@ -75,18 +65,21 @@ impl Suite {
         let document = Document::read(path)?;
         let empty = || FileError::new(path, None, "is empty; give it `agent` and `cases`");
         let mut written: Written = document.parse()?.ok_or_else(empty)?;
-        written.check().map_err(|invalid| document.blame(invalid))?;
+        let folder = path.with_file_name("");
+        let agents = AgentFile::read_with_references(folder.join(&written.agent))?;
+        check_blanks(&document)
+            .and_then(|()| written.check(&agents))
+            .map_err(|invalid| document.blame(invalid))?;
         for case in &mut written.cases {
             for (name, shared) in &written.tools {
                 let stub = case.tools.remove(name).unwrap_or_default().over(shared);
                 case.tools.insert(name.clone(), stub);
             }
         }
-        let folder = path.with_file_name("");
         let recording = written.recording.map(|file| Recording::load(&folder.join(file))).transpose();
         Ok(Self {
             path: path.to_owned(),
-            agents: AgentFile::read_with_references(folder.join(written.agent))?,
+            agents,
             cases: written.cases,
             recording: recording.map_err(|problem| document.blame(Invalid::new("recording", problem)))?,
         })
@@ -94,18 +87,43 @@ impl Suite {
 }
 
 impl Written {
-    fn check(&self) -> Result<(), Invalid> {
+    fn check(&self, agents: &[AgentFile]) -> Result<(), Invalid> {
         if self.cases.is_empty() {
             return Err(Invalid::new("cases", "is empty; add one"));
         }
         check_stubs(&self.tools)?;
+        let parts: Vec<_> = agents.iter().flat_map(|file| file.agent.parts()).collect();
+        let listed = parts.iter().flat_map(|(_, part)| &part.definition.tools).map(|entry| &entry.name);
         self.cases.iter().enumerate().try_for_each(|(index, case)| {
+            let tools = listed
+                .clone()
+                .chain(self.tools.keys())
+                .chain(case.tools.keys())
+                .map(String::as_str)
+                .collect();
             check_stubs(&case.tools)
                 .and_then(|()| limits::check_duration("timeout", case.timeout))
-                .and_then(|()| case.expect.check().map_err(|invalid| invalid.within("expect")))
+                .and_then(|()| case.expect.check(&tools).map_err(|invalid| invalid.within("expect")))
                 .map_err(|invalid| invalid.within(&format!("cases[{index}]")))
         })
     }
+}
+
+/// Elsewhere a key without a value is left out. Here that would check nothing, or call the real model.
+fn check_blanks(document: &Document) -> Result<(), Invalid> {
+    let written: Value = document.parse().ok().flatten().unwrap_or_default();
+    for (index, case) in written["cases"].as_array().into_iter().flatten().enumerate() {
+        let maps = [("", case), ("expect.", &case["expect"]), ("expect.output.", &case["expect"]["output"])];
+        for (path, map) in maps {
+            let matters = |key: &str| !path.is_empty() || ["replies", "expect"].contains(&key);
+            let mut entries = map.as_object().into_iter().flatten();
+            if let Some((key, _)) = entries.find(|(key, value)| value.is_null() && matters(key)) {
+                let problem = "has no value; give it one, such as `[]` or `\"\"`, or remove it";
+                return Err(Invalid::new(format!("cases[{index}].{path}{key}"), problem));
+            }
+        }
+    }
+    Ok(())
 }
 
 fn check_stubs(stubs: &BTreeMap<String, Stub>) -> Result<(), Invalid> {

@@ -13,10 +13,11 @@ use serde_json::Value;
 use tempfile::TempDir;
 
 use super::{
+    answer::Answer,
     desk::Desk,
     script::Script,
     stubs::Stubs,
-    suite::{Answer, Case, Suite},
+    suite::{Case, Suite},
 };
 use crate::{
     Config, Error, Longrun,
@@ -42,6 +43,7 @@ pub async fn run(config: &Config, suite: &Suite, case: &Case) -> Outcome<Vec<Str
     };
     let mut problems = case.expect.problems(&run, &desk.calls.lock());
     let mut missing = desk.missing.lock().clone();
+    missing.sort();
     missing.dedup();
     problems
         .extend(missing.iter().map(|tool| format!("tools: {tool} was called, and has no result; add one")));
