@@ -46,7 +46,9 @@ impl<'a> Walk<'a> {
         }
         node["anyOf"].as_array().into_iter().flatten().for_each(|choice| self.visit(choice, place));
         self.compare(place(self.sample(node)));
-        for other in [json!(true), json!(1), json!(-1), json!(0.5), json!({}), json!([true])] {
+        for other in
+            [json!(true), json!(1), json!(-1), json!(0.5), json!({}), json!({ "?": true }), json!([true])]
+        {
             // A derived parser of JSON also reads a struct from a list, which no file does.
             if !(other.is_array() && (node.get("properties").is_some() || node.get("anyOf").is_some())) {
                 self.compare(place(other));
@@ -140,7 +142,19 @@ async fn the_agent_schema_takes_what_the_parser_takes() {
 
 #[tokio::test]
 async fn the_config_schema_takes_what_the_parser_takes() {
-    assert_eq!(differences::<Config>(&printed("config").await), BTreeSet::new());
+    let schema = printed("config").await;
+    assert_eq!(differences::<Config>(&schema), BTreeSet::new());
+
+    for (place, drifted) in [
+        ("/properties/database", json!({ "type": ["object", "null"] })),
+        ("/properties/worker/properties/slots", json!({ "type": ["string", "null"] })),
+        ("/$defs/provider/properties/kind", json!({ "enum": ["openai", "anthropic", null] })),
+        ("/properties/tls/required", json!(["cert_file"])),
+    ] {
+        let mut schema = schema.clone();
+        *schema.pointer_mut(place).unwrap() = drifted;
+        assert!(!differences::<Config>(&schema).is_empty(), "{place}");
+    }
 }
 
 #[tokio::test]
