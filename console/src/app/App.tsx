@@ -1,6 +1,6 @@
 import { Code } from "@connectrpc/connect";
 import { QueryClientProvider } from "@tanstack/react-query";
-import { useState } from "react";
+import { useLayoutEffect, useRef, useState } from "react";
 import { Redirect, Route, Router, Switch, useLocation } from "wouter";
 
 import { hasCode } from "../api/errors";
@@ -36,13 +36,15 @@ function Gate() {
 
 function Shell() {
   const [location] = useLocation();
+  const main = useRef<HTMLElement>(null);
+  useLayoutEffect(() => void main.current?.scrollTo(0, 0), [location]);
   return (
     <div className="shell">
       <a className="skip" href="#main">
         Skip to content
       </a>
       <Navigation />
-      <main id="main" tabIndex={-1}>
+      <main ref={main} id="main" tabIndex={-1}>
         <Boundary place={location}>
           <Switch>
             <Route path="/">

@@ -1,7 +1,7 @@
 import { useMutation } from "@tanstack/react-query";
 
 import { api } from "../api/clients";
-import { loginHeaders, savedLogin, saveLogin, signOut } from "../api/login";
+import { loginHeaders, savedLogin, saveLogin } from "../api/login";
 import { useTitle } from "../ui/Page";
 import { Problem } from "../ui/states";
 import { Brand } from "./Navigation";
@@ -28,14 +28,7 @@ export function SignIn() {
       >
         <Brand />
         <h1>Sign in</h1>
-        {savedLogin().key && (
-          <p className="notice warn row">
-            <span className="grow">The key that was kept is no longer accepted.</span>
-            <button type="button" onClick={signOut}>
-              Forget it
-            </button>
-          </p>
-        )}
+        {savedLogin().key && <p className="notice warn">The key that was kept is no longer accepted.</p>}
         <label className="field">
           Key
           <input name="key" type="password" autoComplete="current-password" required autoFocus />

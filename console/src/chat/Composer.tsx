@@ -102,7 +102,17 @@ export function Composer({ place, placeholder, busy, send, steer, stop, children
             Queue
           </button>
         )}
-        {busy && <IconButton className="stop" icon={Square} label="Stop" onClick={stop} />}
+        {busy && (
+          <IconButton
+            className="stop"
+            icon={Square}
+            label="Stop"
+            onClick={() => {
+              stop();
+              field.current?.focus();
+            }}
+          />
+        )}
         {(!busy || isReady) && (
           <IconButton
             className="primary"

@@ -7,7 +7,7 @@ import type { Choices } from "./setup";
 export function Pickers({ agents, agent, model, context, setup, choose }: Choices) {
   const id = useId();
   if (!agent) return null;
-  const models = new Set(agents.map((it) => it.model));
+  const models = new Set(agents.map((it) => it.model || "default"));
   return (
     <>
       <select
@@ -24,7 +24,7 @@ export function Pickers({ agents, agent, model, context, setup, choose }: Choice
         aria-label="Model"
         list={`${id}-models`}
         value={model}
-        placeholder={agent.model}
+        placeholder={agent.model || "default"}
         disabled={!agent.takesModel}
         title={agent.takesModel ? "provider/model" : "To choose a model, add `model` to the agent's `overridable`."}
         onChange={({ target }) => choose({ model: target.value })}

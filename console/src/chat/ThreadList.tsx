@@ -4,21 +4,31 @@ import { Link } from "wouter";
 
 import { api } from "../api/clients";
 import { usePages } from "../api/queries";
+import { MessageSource, Role } from "../gen/longrun/v1/message_pb";
 import { type Thread, ThreadStatus } from "../gen/longrun/v1/thread_service_pb";
+import { textOf } from "../ui/format";
 import { Loaded, More } from "../ui/states";
 import { Time } from "../ui/Time";
 import { inputText } from "./input";
 import { chatPath } from "./path";
 
-/** A thread that began elsewhere has no title, and goes by its latest input. */
+async function firstInput(threadId: string): Promise<string> {
+  const { messages } = await api.threads.listMessages({ threadId, pageSize: 4 });
+  const first = messages.find(({ source, message }) => source === MessageSource.INPUT && message?.role === Role.USER);
+  if (first?.message) return textOf(first.message.content);
+  // Its run is queued, or was rolled back.
+  return inputText((await api.runs.listRuns({ threadId, pageSize: 1 })).runs[0]?.input);
+}
+
+/** A thread that began elsewhere has no title, and goes by what its user first said. */
 export function useThreadTitle(thread: Thread | undefined): string | undefined {
-  const latest = useQuery({
+  const first = useQuery({
     queryKey: ["chat", "title", thread?.id],
-    queryFn: async () => inputText((await api.runs.listRuns({ threadId: thread?.id, pageSize: 1 })).runs[0]?.input),
+    queryFn: () => firstInput(thread?.id ?? ""),
     enabled: thread !== undefined && !thread.metadata.title,
     staleTime: Infinity,
   });
-  return (thread?.metadata.title || latest.data || thread?.id)?.slice(0, 120);
+  return (thread?.metadata.title || first.data || thread?.id)?.slice(0, 120);
 }
 
 export function ThreadList({ current, onChoose }: { current: string; onChoose: () => void }) {

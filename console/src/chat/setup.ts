@@ -2,25 +2,12 @@ import type { JsonObject } from "@bufbuild/protobuf";
 import { useMemo, useState } from "react";
 import { useSearchParams } from "wouter";
 
-import { api } from "../api/clients";
-import { allPages, useLoad } from "../api/queries";
-import type { Agent } from "../gen/longrun/v1/agent_service_pb";
 import type { Run } from "../gen/longrun/v1/run_pb";
+import { outline, useAgents } from "../pages/agents/definition";
 import { parseObject } from "../ui/format";
 import type { Setup } from "./state/sender";
 
 const ITEM = "longrun.agent";
-
-function summary({ name, definitionJson }: Agent) {
-  const { description, model, overridable, input_schema } = parseObject(definitionJson) ?? {};
-  return {
-    name,
-    description: typeof description === "string" ? description : "",
-    model: typeof model === "string" ? model : "default",
-    takesModel: Array.isArray(overridable) && overridable.includes("model"),
-    takesJson: input_schema !== undefined,
-  };
-}
 
 export type Choices = ReturnType<typeof useChoices>;
 
@@ -28,13 +15,8 @@ export type Choices = ReturnType<typeof useChoices>;
 export function useChoices(last: Run | undefined, forkedAgent: string | undefined) {
   const [query] = useSearchParams();
   const [chosen, setChosen] = useState<{ agent?: string; model?: string; context?: string }>({});
-  const listing = useLoad(["chat", "agents"], (call) =>
-    allPages(
-      (pageToken) => api.agents.listAgents({ pageSize: 1000, pageToken }, call),
-      ({ agents }) => agents.map(summary),
-    ),
-  );
-  const agents = listing.data ?? [];
+  const listing = useAgents();
+  const agents = useMemo(() => listing.data?.map(outline) ?? [], [listing.data]);
   const wanted = [chosen.agent, last?.agent, forkedAgent, query.get("agent"), localStorage.getItem(ITEM)];
   const agent = wanted.map((name) => agents.find((it) => it.name === name)).find(Boolean) ?? agents[0];
   const lastModel = last?.agent === agent?.name && last?.overrides?.model;

@@ -4,9 +4,7 @@ import remarkGfm from "remark-gfm";
 
 import { Boundary } from "./Boundary";
 import { Code } from "./Code";
-
-/** Parsing more than this many characters would hold up the page. */
-const PARSED = 100_000;
+import { isCostly } from "./costly";
 
 /** A link that leaves the console. Any other address, such as a script or a path of the API, is only text. */
 export function Outward({ href, children }: { href: unknown; children?: ReactNode }) {
@@ -39,8 +37,7 @@ const COMPONENTS: Components = {
 /** Markdown from anyone. HTML in it is shown as text. */
 export const Markdown = memo(function Markdown({ text }: { text: string }) {
   const plain = <div className="verbatim">{text}</div>;
-  // Deeply nested quotes or lists take the parser seconds, and then overflow its stack.
-  if (text.length > PARSED || /^(?:[ \t]*(?:>|[-*+] |\d+[.)] )){40}/m.test(text)) return plain;
+  if (isCostly(text)) return plain;
   return (
     <Boundary place={text} fallback={plain}>
       <div className="markdown">

@@ -76,6 +76,6 @@ const UNITS = [
 export function relative(time: Timestamp): string {
   const ahead = timestampDate(time).getTime() - Date.now();
   const unit = UNITS.find(([, millis]) => Math.abs(ahead) >= millis);
-  if (unit) return RELATIVE.format(Math.trunc(ahead / unit[1]), unit[0]);
+  if (unit) return RELATIVE.format(Math.round(ahead / unit[1]), unit[0]);
   return ahead > 5000 ? RELATIVE.format(Math.round(ahead / 1000), "second") : "just now";
 }

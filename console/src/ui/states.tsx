@@ -3,6 +3,7 @@ import { CircleAlert, CircleDashed, LoaderCircle, Lock, type LucideIcon } from "
 import type { ReactNode } from "react";
 
 import { explain, hasCode } from "../api/errors";
+import { sentence } from "./format";
 
 export function Empty(props: { icon?: LucideIcon; title: string; children?: ReactNode }) {
   const { icon: Icon = CircleDashed, title, children } = props;
@@ -32,7 +33,7 @@ export function Failure({ error, retry }: { error: unknown; retry?: () => unknow
     <div className="empty" role="alert">
       {denied ? <Lock /> : <CircleAlert />}
       <h2>{title}</h2>
-      <div className="muted">{explain(error)}</div>
+      <div className="muted">{sentence(explain(error))}</div>
       {retry && !denied && !missing && <button onClick={() => retry()}>Try again</button>}
     </div>
   );

@@ -24,6 +24,20 @@ test("deep nesting is shown as it was written", () => {
   expect(html(`${"> ".repeat(10_000)}deep`)).toContain("&gt; deep");
 });
 
+test.each([
+  ["brackets", `${"[".repeat(5000)}a${"]".repeat(5000)}`],
+  ["emphasis", `${"*".repeat(5000)}a${"*".repeat(5000)}`],
+  ["a list", "- a\n".repeat(5000)],
+  ["a table", `${"|a".repeat(200)}\n${"|-".repeat(200)}\n${"a\n".repeat(200)}`],
+])("%s that would take seconds to parse stays as it was written", (_, text) => {
+  expect(html(text)).toBe(`<div class="verbatim">${text}</div>`);
+});
+
+test("long prose and long code are still Markdown", () => {
+  const text = `${"A **bold** [link](https://example.com).\n\n".repeat(400)}\`\`\`\n${"a[0] * 2\n".repeat(4000)}\`\`\``;
+  expect(html(text)).toMatch(/<strong>[^]*<pre/);
+});
+
 test("indenting JSON changes no value", () => {
   expect(indent('{"id":12345678901234567890,"a":[ ],"s":"x, {\\"y\\": 1}"}')).toBe(
     '{\n  "id": 12345678901234567890,\n  "a": [],\n  "s": "x, {\\"y\\": 1}"\n}',

@@ -40,7 +40,7 @@ await killWorker();
 
 test("runs say why they wait, and the inbox lets them go on", async (context) => {
   const thread = await newThread();
-  await start("teller", refunding(7), thread);
+  const waiting = await start("teller", refunding(7), thread);
   await start("teller", MARKUP, thread);
   const tab = await openTab(context, `/runs?thread=${thread}`);
   await tab.go("Inbox");
@@ -48,6 +48,7 @@ test("runs say why they wait, and the inbox lets them go on", async (context) =>
   await tab.page.goBack();
   await tab.row("waiting", "It waits for approval");
   await tab.row("queued", MARKUP, "thread");
+  await tab.named("link", waiting.slice(-8)).waitFor();
   await tab.press("Failed");
   await tab.sees("No run matches");
 
@@ -165,7 +166,9 @@ test("schedules, agents, skills and memory show what is stored", async (context)
 test("usage and the cluster count the runs so far", async (context) => {
   const tab = await openTab(context, "/usage?by=model");
   await tab.row(/^model\/m[1-9]/);
+  await grpc("OperationsService/PauseRuns", { 1: { 2: "keeper" } });
   await tab.go("Cluster");
+  await tab.sees("Paused: the agent keeper");
   await tab.row(/^default/);
   await tab.sees("only an operator's key");
   await tab.named("figure", /^Throughput/).locator(".chart-series rect").first().waitFor();

@@ -99,6 +99,23 @@ test("the keyboard reaches the content, and the theme follows the system until o
   assert.equal(await isDark(), false);
 });
 
+test("a hidden tab lets go of its stream, and catches up when it is shown", async (context) => {
+  const chat = await openChat(context, "a");
+  await chat.send(JSON.stringify([["ask_user", { question: "Which?" }]]));
+  await chat.region("Question", "Which?");
+  await chat.follow("Run");
+  await chat.region("Timeline", "Question");
+  const hide = (hidden) =>
+    chat.page.evaluate(`Object.defineProperty(document, "hidden", { value: ${hidden}, configurable: true });
+      document.dispatchEvent(new Event("visibilitychange"))`);
+  await Promise.all([chat.page.waitForEvent("requestfailed", (it) => it.url().endsWith("/WatchRun")), hide(true)]);
+  await chat.fill("Your answer", "Blue");
+  await chat.press("Answer");
+  await chat.region("Answer", "Blue");
+  await hide(false);
+  await chat.region("Timeline", /^TimelineStep 1[^S]*answered.*Step 2 Blue[^S]*$/);
+});
+
 test("a page that did not load says why, and tries again", async (context) => {
   const tab = await openTab(context, "/inbox");
   const headers = { "content-type": "application/grpc-web+proto", "grpc-status": "13", "grpc-message": "broken" };

@@ -16,6 +16,9 @@ test("a deep link asks for a key, and a viewer can only read", async (context) =
   assert.equal(await tab.page.getByRole("textbox").count(), 0);
   await tab.press("Sign out");
   await tab.page.getByLabel("Key").waitFor();
+  await tab.page.evaluate(`sessionStorage.setItem("longrun.login", '{"key": "lr_old", "tenant": ""}')`);
+  await tab.page.reload();
+  await tab.sees("no longer accepted");
 });
 
 test("chats, edits, regenerates and forks", async (context) => {

@@ -31,7 +31,8 @@ async fn the_console_works_without_a_login() {
     });
     let prices = "models: { model/dear: { price: { input: 1000, output: 3000 } } }";
     let stage = Stage::planned(Shape::Serve, plan.settings(prices)).await;
-    stage.yaml("overridable: [model]\nsandbox: workspace_write\nplugins: { todos: true }").await;
+    let keys = "overridable: [model]\ntools: [ask_user]\nsandbox: workspace_write\nplugins: { todos: true }";
+    stage.yaml(keys).await;
     stage.apply("{ name: b, model: model/m, instructions: 'Serve {{ context.plan }}.' }").await;
 
     let chosen = std::env::var("LONGRUN_TEST_CLIENT_ARGUMENTS").unwrap_or_default();

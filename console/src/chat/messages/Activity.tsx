@@ -4,6 +4,7 @@ import { Link } from "wouter";
 import { api } from "../../api/clients";
 import { useLoad } from "../../api/queries";
 import { HoldupReason, type Run, RunStatus, StopReason } from "../../gen/longrun/v1/run_pb";
+import { HoldupText } from "../../pages/runs/HoldupText";
 import { sentence, words } from "../../ui/format";
 import { RequestCard, takesAnswer } from "../../ui/RequestCard";
 import { inputText } from "../input";
@@ -60,12 +61,13 @@ function Doing({ live }: { live?: Live }) {
   });
 
   const holdup = isStill ? run.data?.run?.holdup : undefined;
-  const why = holdup?.reason === HoldupReason.CHILDREN ? "Waiting for subagents" : sentence(holdup?.detail ?? "");
+  const why =
+    holdup?.reason === HoldupReason.CHILDREN ? "Waiting for subagents" : holdup && <HoldupText holdup={holdup} />;
   const setback = live?.setback && `The model's call failed, and is being tried again: ${live.setback}`;
   return (
     <p className="doing late muted small">
       <LoaderCircle className="spin" />
-      {setback || why || "Working"}
+      <span>{setback || why || "Working"}</span>
     </p>
   );
 }

@@ -12,14 +12,17 @@ export function useAgents() {
   );
 }
 
-/** The keys of an agent's file that pages show. */
-export function outline({ definitionJson }: Agent) {
+/** The keys of an agent's file that the console shows. */
+export function outline({ name, definitionJson }: Agent) {
   const file = parseObject(definitionJson) ?? {};
   const text = (value: unknown) => (typeof value === "string" ? value : "");
   return {
+    name,
     description: text(file.description),
     instructions: text(file.instructions),
     model: text(file.model),
+    takesModel: Array.isArray(file.overridable) && file.overridable.includes("model"),
+    takesJson: file.input_schema !== undefined,
     kind: file.graph ? "graph" : text(file.profile) || "plain",
   };
 }

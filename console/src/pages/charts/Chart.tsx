@@ -20,7 +20,7 @@ interface Props {
 
 /** The least of 2, 4, 6, 8 or 10 times a power of ten that holds `most`, so that half of it is round too. */
 function ceiling(most: number): number {
-  const power = 10 ** Math.floor(Math.log10(most || 1));
+  const power = 10 ** (most > 1 ? Math.ceil(Math.log10(most)) - 1 : Math.floor(Math.log10(most || 1)));
   return ([2, 4, 6, 8].find((factor) => factor * power >= most) ?? 10) * power;
 }
 

@@ -5,7 +5,8 @@ import { Markdown } from "../../ui/Markdown";
 import { RequestCard } from "../../ui/RequestCard";
 import { Section } from "../common/layout";
 import { RunLink } from "../common/links";
-import { holdupText, inputText, isActive } from "../runs/facts";
+import { inputText, isActive } from "../runs/facts";
+import { HoldupText } from "../runs/HoldupText";
 
 /** What the run was asked, and what it answered or waits for. */
 export function Outcome({ run }: { run: Run }) {
@@ -16,7 +17,7 @@ export function Outcome({ run }: { run: Run }) {
     <>
       {run.holdup && (
         <p className="notice warn" role="status">
-          {holdupText(run.holdup)}
+          <HoldupText holdup={run.holdup} />
         </p>
       )}
       {stoppedShort && (

@@ -9,12 +9,19 @@ import { count, duration, sentence, words } from "../../ui/format";
 import { type Column, Table } from "../../ui/Table";
 import { Time } from "../../ui/Time";
 import { cost, shortId } from "../common/format";
-import { elapsed, holdupText, inputText, isActive, useRun } from "./facts";
+import { elapsed, inputText, isActive, useRun } from "./facts";
+import { HoldupText } from "./HoldupText";
 
 /** Each reason takes a call of its own. */
 function Holdup({ run }: { run: Run }) {
   const holdup = useRun(run.id, run.status === RunStatus.RUNNING ? 30_000 : 10_000).data?.holdup;
-  return holdup && <div className="small run-holdup">{holdupText(holdup)}</div>;
+  return (
+    holdup && (
+      <div className="small run-holdup">
+        <HoldupText holdup={holdup} />
+      </div>
+    )
+  );
 }
 
 function Summary({ run }: { run: Run }) {

@@ -3,8 +3,8 @@ import { timestampMs, ValueSchema } from "@bufbuild/protobuf/wkt";
 
 import { api } from "../../api/clients";
 import { useLoad } from "../../api/queries";
-import { type Holdup, type Input, type Run, RunStatus } from "../../gen/longrun/v1/run_pb";
-import { sentence, textOf } from "../../ui/format";
+import { type Input, type Run, RunStatus } from "../../gen/longrun/v1/run_pb";
+import { textOf } from "../../ui/format";
 
 export const ACTIVE = [RunStatus.QUEUED, RunStatus.RUNNING, RunStatus.WAITING];
 
@@ -27,9 +27,4 @@ export function elapsed({ startTime, endTime }: Run, now: number): number | unde
 /** A run with its holdup and requests, which lists leave out. */
 export function useRun(runId: string, every: number | false = false) {
   return useLoad(["run", runId], async (call) => (await api.runs.getRun({ runId }, call)).run, { every });
-}
-
-/** The server's reason as a sentence, with its times in the reader's zone. */
-export function holdupText({ detail }: Holdup): string {
-  return sentence(detail).replace(/\d{4}-\d\d-\d\dT[\d:.]+Z/g, (time) => new Date(time).toLocaleString());
 }

@@ -16,7 +16,16 @@ import { inputText } from "../runs/facts";
 import { History } from "./History";
 import { span, State, When } from "./parts";
 
-const date = (time?: Timestamp) => time && timestampDate(time).toLocaleString();
+const DATE = new Intl.DateTimeFormat(undefined, {
+  weekday: "short",
+  year: "numeric",
+  month: "short",
+  day: "numeric",
+  hour: "numeric",
+  minute: "2-digit",
+  second: "2-digit",
+});
+const date = (time?: Timestamp) => time && DATE.format(timestampDate(time));
 
 export function SchedulePage() {
   const { name = "" } = useParams();
