@@ -108,7 +108,7 @@ test("a hidden tab lets go of its stream, and catches up when it is shown", asyn
   const hide = (hidden) =>
     chat.page.evaluate(`Object.defineProperty(document, "hidden", { value: ${hidden}, configurable: true });
       document.dispatchEvent(new Event("visibilitychange"))`);
-  await Promise.all([chat.page.waitForEvent("requestfailed", (it) => it.url().endsWith("/WatchRun")), hide(true)]);
+  await Promise.all([chat.page.waitForEvent("requestfailed", (call) => call.url().endsWith("/WatchRun")), hide(true)]);
   await chat.fill("Your answer", "Blue");
   await chat.press("Answer");
   await chat.region("Answer", "Blue");
