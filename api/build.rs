@@ -5,7 +5,8 @@ use std::{env, error::Error, fs, path::PathBuf};
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo:rerun-if-changed=console");
     let root = PathBuf::from(env::var("CARGO_MANIFEST_DIR")?).join("console/dist");
-    let (mut folders, mut files) = (Vec::from_iter(root.is_dir().then(|| root.clone())), Vec::new());
+    let is_wanted = cfg!(feature = "console") && root.is_dir();
+    let (mut folders, mut files) = (Vec::from_iter(is_wanted.then(|| root.clone())), Vec::new());
     while let Some(folder) = folders.pop() {
         for entry in fs::read_dir(folder)? {
             let path = entry?.path();

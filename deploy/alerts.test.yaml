@@ -231,14 +231,14 @@ tests:
   - name: the first crash loop, and after a gap in the scrapes a second
     interval: 1m
     input_series:
-      - { series: 'longrun_runs_ended_total{tenant="acme", reason="crash_loop"}', values: _x10 1x49 _x45 1x14 2x5 }
-      - { series: 'longrun_runs_ended_total{tenant="acme", reason="completed"}', values: 0+1x125 }
+      - { series: 'longrun_runs_ended_total{tenant="acme", stop_reason="crash_loop"}', values: _x10 1x49 _x45 1x14 2x5 }
+      - { series: 'longrun_runs_ended_total{tenant="acme", stop_reason="completed"}', values: 0+1x125 }
     alert_rule_test:
       - { alertname: LongrunRunsCrashing, eval_time: 9m, exp_alerts: [] }
       - alertname: LongrunRunsCrashing
         eval_time: 11m
         exp_alerts:
-          - exp_labels: { severity: warning, tenant: acme, reason: crash_loop }
+          - exp_labels: { severity: warning, tenant: acme, stop_reason: crash_loop }
             exp_annotations:
               summary: A run of acme failed with crash_loop.
               runbook: docs/runbook.md#longrunrunscrashing
@@ -247,7 +247,7 @@ tests:
       - alertname: LongrunRunsCrashing
         eval_time: 122m
         exp_alerts:
-          - exp_labels: { severity: warning, tenant: acme, reason: crash_loop }
+          - exp_labels: { severity: warning, tenant: acme, stop_reason: crash_loop }
             exp_annotations:
               summary: A run of acme failed with crash_loop.
               runbook: docs/runbook.md#longrunrunscrashing
@@ -255,14 +255,14 @@ tests:
   - name: a key is refused for the first time, and later again
     interval: 1m
     input_series:
-      - { series: 'longrun_provider_errors_total{provider="openai", kind="auth"}', values: _x10 1x29 2x5 }
-      - { series: 'longrun_provider_errors_total{provider="openai", kind="transient"}', values: 0+1x45 }
+      - { series: 'longrun_model_call_errors_total{provider="openai", error_type="auth"}', values: _x10 1x29 2x5 }
+      - { series: 'longrun_model_call_errors_total{provider="openai", error_type="transient"}', values: 0+1x45 }
     alert_rule_test:
       - { alertname: LongrunProviderRefuses, eval_time: 9m, exp_alerts: [] }
       - alertname: LongrunProviderRefuses
         eval_time: 11m
         exp_alerts:
-          - exp_labels: { severity: critical, provider: openai, kind: auth }
+          - exp_labels: { severity: critical, provider: openai, error_type: auth }
             exp_annotations:
               summary: "The provider openai refuses calls: auth."
               runbook: docs/runbook.md#longrunproviderrefuses
@@ -270,7 +270,7 @@ tests:
       - alertname: LongrunProviderRefuses
         eval_time: 42m
         exp_alerts:
-          - exp_labels: { severity: critical, provider: openai, kind: auth }
+          - exp_labels: { severity: critical, provider: openai, error_type: auth }
             exp_annotations:
               summary: "The provider openai refuses calls: auth."
               runbook: docs/runbook.md#longrunproviderrefuses
@@ -278,11 +278,11 @@ tests:
   - name: one provider fails half its calls, and another only rejects requests
     interval: 1m
     input_series:
-      - { series: 'longrun_provider_errors_total{provider="a", kind="transient"}', values: 0+3x20 }
-      - { series: 'longrun_provider_errors_total{provider="a", kind="rate_limit"}', values: 0+2x20 }
+      - { series: 'longrun_model_call_errors_total{provider="a", error_type="transient"}', values: 0+3x20 }
+      - { series: 'longrun_model_call_errors_total{provider="a", error_type="rate_limit"}', values: 0+2x20 }
       - { series: 'longrun_model_call_duration_seconds_count{provider="a"}', values: 0+10x20 }
-      - { series: 'longrun_provider_errors_total{provider="b", kind="transient"}', values: 0+1x20 }
-      - { series: 'longrun_provider_errors_total{provider="b", kind="rejected"}', values: 0+5x20 }
+      - { series: 'longrun_model_call_errors_total{provider="b", error_type="transient"}', values: 0+1x20 }
+      - { series: 'longrun_model_call_errors_total{provider="b", error_type="rejected"}', values: 0+5x20 }
       - { series: 'longrun_model_call_duration_seconds_count{provider="b"}', values: 0+10x20 }
     alert_rule_test:
       - { alertname: LongrunProviderFailing, eval_time: 9m, exp_alerts: [] }
@@ -297,9 +297,9 @@ tests:
   - name: one tool cannot be reached, and another answers with errors
     interval: 1m
     input_series:
-      - { series: 'longrun_tool_errors_total{tool="refund", kind="not_sent"}', values: 0+10x20 }
+      - { series: 'longrun_tool_call_errors_total{tool="refund", error_type="not_sent"}', values: 0+10x20 }
       - { series: 'longrun_tool_call_duration_seconds_count{tool="refund"}', values: 0+10x20 }
-      - { series: 'longrun_tool_errors_total{tool="search", kind="tool_error"}', values: 0+10x20 }
+      - { series: 'longrun_tool_call_errors_total{tool="search", error_type="tool_error"}', values: 0+10x20 }
       - { series: 'longrun_tool_call_duration_seconds_count{tool="search"}', values: 0+10x20 }
     alert_rule_test:
       - { alertname: LongrunToolFailing, eval_time: 9m, exp_alerts: [] }
@@ -314,7 +314,7 @@ tests:
   - name: one call's outcome is unknown
     interval: 1m
     input_series:
-      - { series: 'longrun_unknown_outcomes_total', values: 0x9 1x40 }
+      - { series: 'longrun_tool_call_unknown_outcomes_total', values: 0x9 1x40 }
     alert_rule_test:
       - { alertname: LongrunUnknownOutcomes, eval_time: 9m, exp_alerts: [] }
       - alertname: LongrunUnknownOutcomes
@@ -347,9 +347,9 @@ tests:
   - name: two schedulers report a backlog that grows
     interval: 1m
     input_series:
-      - { series: 'longrun_outbox_backlog{status="pending", instance="1"}', values: 60x39 150x40 }
-      - { series: 'longrun_outbox_backlog{status="pending", instance="2"}', values: 60x39 150x40 }
-      - { series: 'longrun_outbox_backlog{status="failed"}', values: 500x80 }
+      - { series: 'longrun_deliveries_backlog{status="pending", instance="1"}', values: 60x39 150x40 }
+      - { series: 'longrun_deliveries_backlog{status="pending", instance="2"}', values: 60x39 150x40 }
+      - { series: 'longrun_deliveries_backlog{status="failed"}', values: 500x80 }
     alert_rule_test:
       - { alertname: LongrunDeliveriesPilingUp, eval_time: 39m, exp_alerts: [] }
       - alertname: LongrunDeliveriesPilingUp
@@ -363,8 +363,8 @@ tests:
   - name: old failures stay, some are sent again, and a new one comes
     interval: 1m
     input_series:
-      - { series: 'longrun_outbox_backlog{status="failed"}', values: 7x9 2x9 3x70 }
-      - { series: 'longrun_outbox_backlog{status="pending"}', values: 0+1x90 }
+      - { series: 'longrun_deliveries_backlog{status="failed"}', values: 7x9 2x9 3x70 }
+      - { series: 'longrun_deliveries_backlog{status="pending"}', values: 0+1x90 }
     alert_rule_test:
       - { alertname: LongrunDeliveriesFailed, eval_time: 9m, exp_alerts: [] }
       - { alertname: LongrunDeliveriesFailed, eval_time: 19m, exp_alerts: [] }

@@ -126,35 +126,35 @@ groups:
 
       - alert: LongrunRunsCrashing
         expr: |
-          count by (namespace, tenant, reason) (
-            increase(longrun_runs_ended_total{reason=~"crash_loop|internal"}[30m]) > 0
+          count by (namespace, tenant, stop_reason) (
+            increase(longrun_runs_ended_total{stop_reason=~"crash_loop|internal"}[30m]) > 0
             or (
-              longrun_runs_ended_total{reason=~"crash_loop|internal"}
+              longrun_runs_ended_total{stop_reason=~"crash_loop|internal"}
               unless last_over_time(longrun_runs_ended_total[1d] offset 30m)
             )
           )
         labels: { severity: warning }
         annotations:
-          summary: "A run of {{ $labels.tenant }} failed with {{ $labels.reason }}."
+          summary: "A run of {{ $labels.tenant }} failed with {{ $labels.stop_reason }}."
           runbook: docs/runbook.md#longrunrunscrashing
 
       - alert: LongrunProviderRefuses
         expr: |
-          count by (namespace, provider, kind) (
-            increase(longrun_provider_errors_total{kind=~"auth|quota"}[15m]) > 0
+          count by (namespace, provider, error_type) (
+            increase(longrun_model_call_errors_total{error_type=~"auth|quota"}[15m]) > 0
             or (
-              longrun_provider_errors_total{kind=~"auth|quota"}
-              unless last_over_time(longrun_provider_errors_total[1d] offset 15m)
+              longrun_model_call_errors_total{error_type=~"auth|quota"}
+              unless last_over_time(longrun_model_call_errors_total[1d] offset 15m)
             )
           )
         labels: { severity: critical }
         annotations:
-          summary: "The provider {{ $labels.provider }} refuses calls: {{ $labels.kind }}."
+          summary: "The provider {{ $labels.provider }} refuses calls: {{ $labels.error_type }}."
           runbook: docs/runbook.md#longrunproviderrefuses
 
       - alert: LongrunProviderFailing
         expr: |
-          sum by (namespace, provider) (rate(longrun_provider_errors_total{kind=~"transient|rate_limit"}[5m]))
+          sum by (namespace, provider) (rate(longrun_model_call_errors_total{error_type=~"transient|rate_limit"}[5m]))
           / sum by (namespace, provider) (rate(longrun_model_call_duration_seconds_count[5m])) > 0.2
         for: 10m
         labels: { severity: warning }
@@ -165,7 +165,7 @@ groups:
       # A tool's own error is an answer, which the model reads, and is left out.
       - alert: LongrunToolFailing
         expr: |
-          sum by (namespace, tool) (rate(longrun_tool_errors_total{kind=~"not_sent|unknown_outcome"}[5m]))
+          sum by (namespace, tool) (rate(longrun_tool_call_errors_total{error_type=~"not_sent|unknown_outcome"}[5m]))
           / sum by (namespace, tool) (rate(longrun_tool_call_duration_seconds_count[5m])) > 0.2
         for: 10m
         labels: { severity: warning }
@@ -174,7 +174,7 @@ groups:
           runbook: docs/runbook.md#longruntoolfailing
 
       - alert: LongrunUnknownOutcomes
-        expr: sum by (namespace) (increase(longrun_unknown_outcomes_total[30m])) > 0
+        expr: sum by (namespace) (increase(longrun_tool_call_unknown_outcomes_total[30m])) > 0
         labels: { severity: warning }
         annotations:
           summary: A tool call may or may not have taken effect.
@@ -192,7 +192,7 @@ groups:
           runbook: docs/runbook.md#longrunscheduleslate
 
       - alert: LongrunDeliveriesPilingUp
-        expr: max by (namespace) (longrun_outbox_backlog{status="pending"}) > 100
+        expr: max by (namespace) (longrun_deliveries_backlog{status="pending"}) > 100
         for: 30m
         labels: { severity: warning }
         annotations:
@@ -202,8 +202,8 @@ groups:
       # Failed deliveries stay until their thread goes, so only a rise is news.
       - alert: LongrunDeliveriesFailed
         expr: |
-          max by (namespace) (longrun_outbox_backlog{status="failed"})
-          > min by (namespace) (min_over_time(longrun_outbox_backlog{status="failed"}[1h]))
+          max by (namespace) (longrun_deliveries_backlog{status="failed"})
+          > min by (namespace) (min_over_time(longrun_deliveries_backlog{status="failed"}[1h]))
         labels: { severity: warning }
         annotations:
           summary: "Deliveries were given up in the last hour: {{ $value }} are now failed."

@@ -4,4 +4,4 @@ input: What is 1234 * 5678? Use the tool.
 cron: "0 9 * * mon-fri"
 tz: Europe/Paris
 timeout: 5m
-ttl: 7d # Each occurrence has a fresh thread, which goes a week later.
+thread_ttl: 7d # Each occurrence has a fresh thread, which goes a week later.

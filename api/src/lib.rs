@@ -2,14 +2,20 @@
 //!
 //! Internal: this crate has no stable API.
 //!
-//! A node holds no state that matters, so any node serves any call. Protobuf types stop here:
-//! `convert` turns them into `core`'s and back, and `control` and `store` do the work.
+//! A node holds no state that matters, so any node serves any call. Protobuf types go no further in:
+//! `convert` and `longrun-wire` turn them into `core`'s and back, and `control` and `store` do the work. A handler
+//! gets its tenant only from `Api::open`, which applies the rule for the request's type.
+//!
+//! A task is as large as its largest future, for all its life. So what is rare or large is awaited through `Box::pin`.
+
+// Some helpers of the services are for the HTTP routes alone.
+#![cfg_attr(not(feature = "server"), allow(dead_code, unused_imports))]
 
 mod access;
 mod agents;
 mod archives;
+#[cfg(feature = "server")]
 mod channels;
-mod console;
 mod convert;
 mod deliveries;
 mod error;
@@ -17,6 +23,7 @@ mod files;
 mod follow;
 mod holdup;
 mod keys;
+#[cfg(feature = "server")]
 mod langgraph;
 mod memory;
 mod operations;
@@ -24,17 +31,18 @@ mod paging;
 mod retention;
 mod runs;
 mod schedules;
+#[cfg(feature = "server")]
 mod server;
+mod settings;
 mod skills;
 mod threads;
-mod tls;
 mod usage;
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
-use bytesize::ByteSize;
+use axum::middleware::from_fn_with_state;
 use longrun_control::{Control, Objects, Spool};
-use longrun_core::{invalid::Invalid, limits, prompt::ModelRequest};
+use longrun_core::{limits, prompt::ModelRequest};
 use longrun_proto::v1::{
     access_service_server::AccessServiceServer, agent_service_server::AgentServiceServer,
     delivery_service_server::DeliveryServiceServer, file_service_server::FileServiceServer,
@@ -43,60 +51,19 @@ use longrun_proto::v1::{
     schedule_service_server::ScheduleServiceServer, skill_service_server::SkillServiceServer,
     thread_service_server::ThreadServiceServer, usage_service_server::UsageServiceServer,
 };
-use serde::Deserialize;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
-use tonic::{server::NamedService, service::Routes};
-use tonic_health::{ServingStatus, server::HealthReporter};
+use tonic::service::Routes;
 
 use self::{access::Authenticator, follow::Poller};
 pub use self::{
     access::{Door, OidcSettings, TENANT_HEADER, USER_HEADER},
-    channels::channel_routes,
-    server::{probes, serve},
-    tls::{Tls, TlsSettings},
+    settings::{ApiSettings, TlsSettings},
 };
-
-/// The `api` section of the configuration.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct ApiSettings {
-    /// How often the database is asked about watched runs, in case Redis lost word of them.
-    #[serde(with = "humantime_serde")]
-    pub watch_poll: Duration,
-    /// The origins whose web pages may call the API.
-    pub cors_origins: Vec<String>,
-    /// Of one file.
-    pub max_upload: ByteSize,
-    /// For all the uploads under way at one node, which wait on its disk.
-    pub upload_space: ByteSize,
-}
-
-impl ApiSettings {
-    pub fn check(&self) -> Result<(), Invalid> {
-        limits::check_duration("api.watch_poll", self.watch_poll)?;
-        if self.upload_space < self.max_upload {
-            return Err(Invalid::new(
-                "api.upload_space",
-                format!("is {}, and must be at least `api.max_upload`", self.upload_space),
-            ));
-        }
-        self.cors_origins.iter().enumerate().try_for_each(|(index, origin)| {
-            access::check_origin(origin)
-                .map_err(|why| Invalid::new(format!("api.cors_origins[{index}]"), why))
-        })
-    }
-}
-
-impl Default for ApiSettings {
-    fn default() -> Self {
-        Self {
-            watch_poll: Duration::from_millis(500),
-            cors_origins: Vec::new(),
-            max_upload: ByteSize::mib(512),
-            upload_space: ByteSize::gib(4),
-        }
-    }
-}
+#[cfg(feature = "server")]
+pub use self::{
+    channels::channel_routes,
+    server::{Tls, probes, serve},
+};
 
 type RenderBody = dyn Fn(&ModelRequest) -> Option<String> + Send + Sync;
 
@@ -111,7 +78,6 @@ pub struct Api {
     spool: Spool,
     poller: Arc<Poller>,
     render_body: Arc<RenderBody>,
-    health: HealthReporter,
     draining: CancellationToken,
     tasks: TaskTracker,
 }
@@ -134,23 +100,23 @@ impl Api {
             control,
             objects,
             render_body: Arc::new(render_body),
-            health: HealthReporter::new(),
             draining: CancellationToken::new(),
             tasks: TaskTracker::new(),
         };
         let node = api.clone();
-        api.tasks.spawn(async move {
-            node.report(ServingStatus::Serving).await;
-            node.draining.run_until_cancelled(node.poller.run()).await;
-            node.report(ServingStatus::NotServing).await;
-        });
+        api.tasks.spawn(async move { node.draining.run_until_cancelled(node.poller.run()).await });
         api
     }
 
-    pub fn router(&self, door: Door) -> axum::Router {
+    /// For a client in this process.
+    pub fn in_process(&self) -> axum::Router {
+        let guard = from_fn_with_state((Arc::new(self.clone()), Door::InProcess), access::guard);
+        self.services().into_axum_router().layer(guard)
+    }
+
+    fn services(&self) -> Routes {
         let limit = limits::REQUEST_BYTES;
-        let health = tonic_health::server::HealthService::from_health_reporter(self.health.clone());
-        let mut routes = Routes::new(tonic_health::pb::health_server::HealthServer::new(health))
+        Routes::default()
             .add_service(AccessServiceServer::new(self.clone()).max_decoding_message_size(limit))
             .add_service(UsageServiceServer::new(self.clone()).max_decoding_message_size(limit))
             .add_service(AgentServiceServer::new(self.clone()).max_decoding_message_size(limit))
@@ -162,23 +128,7 @@ impl Api {
             .add_service(MemoryServiceServer::new(self.clone()).max_decoding_message_size(limit))
             .add_service(RetentionServiceServer::new(self.clone()).max_decoding_message_size(limit))
             .add_service(OperationsServiceServer::new(self.clone()).max_decoding_message_size(limit))
-            .add_service(RunServiceServer::new(self.clone()).max_decoding_message_size(limit));
-        let reflection = || {
-            tonic_reflection::server::Builder::configure()
-                .register_encoded_file_descriptor_set(longrun_proto::DESCRIPTORS)
-                .register_encoded_file_descriptor_set(tonic_health::pb::FILE_DESCRIPTOR_SET)
-                .register_encoded_file_descriptor_set(tonic_types::pb::FILE_DESCRIPTOR_SET)
-        };
-        match (reflection().build_v1(), reflection().build_v1alpha()) {
-            (Ok(v1), Ok(v1alpha)) => routes = routes.add_service(v1).add_service(v1alpha),
-            (Err(error), _) | (_, Err(error)) => tracing::error!(%error, "reflection is not served"),
-        }
-        let guard = axum::middleware::from_fn_with_state((Arc::new(self.clone()), door), access::guard);
-        let grpc = routes.into_axum_router().layer(guard.clone()).layer(tonic_web::GrpcWebLayer::new());
-        let plain =
-            files::http::routes(self.clone()).merge(langgraph::routes(self.clone())).route_layer(guard);
-        let router = grpc.merge(plain).merge(langgraph::open_routes()).merge(console::routes());
-        access::cors(&self.cors_origins).into_iter().fold(router, axum::Router::layer)
+            .add_service(RunServiceServer::new(self.clone()).max_decoding_message_size(limit))
     }
 
     /// Whether calls need a key or a token. Once they do, they always will.
@@ -196,25 +146,5 @@ impl Api {
         self.drain();
         self.tasks.close();
         self.tasks.wait().await;
-    }
-
-    async fn report(&self, status: ServingStatus) {
-        let services = [
-            AgentServiceServer::<Self>::NAME,
-            SkillServiceServer::<Self>::NAME,
-            ThreadServiceServer::<Self>::NAME,
-            RunServiceServer::<Self>::NAME,
-            FileServiceServer::<Self>::NAME,
-            ScheduleServiceServer::<Self>::NAME,
-            DeliveryServiceServer::<Self>::NAME,
-            RetentionServiceServer::<Self>::NAME,
-            MemoryServiceServer::<Self>::NAME,
-            AccessServiceServer::<Self>::NAME,
-            UsageServiceServer::<Self>::NAME,
-            OperationsServiceServer::<Self>::NAME,
-        ];
-        for service in services.into_iter().chain([""]) {
-            self.health.set_service_status(service, status).await;
-        }
     }
 }

@@ -114,8 +114,8 @@ impl MemoryService for Api {
         let (tenant, request) = self.open(request).await?;
         let owner = owner(tenant, &request.user)?;
         let filter = NamespaceFilter {
-            prefix: Namespace::new("prefix", request.prefix).or_status()?,
-            suffix: Namespace::new("suffix", request.suffix).or_status()?,
+            prefix: Namespace::new("namespace_prefix", request.namespace_prefix).or_status()?,
+            suffix: Namespace::new("namespace_suffix", request.namespace_suffix).or_status()?,
             depth: if request.max_depth == 0 { usize::MAX } else { request.max_depth as usize },
         };
         let page = counted(NAMESPACES, request.page_size, &request.page_token, request.offset)?;

@@ -94,15 +94,15 @@ async fn refund(client: &Client, amount: &str) -> longrun::Result<String> {
 }
 
 async fn three_refunds() -> Result<Vec<String>, Box<dyn Error>> {
-    let spec = ToolSpec {
-        name: "refund".into(),
-        description: "Pays an amount back.".into(),
-        parameters: json!({
+    let spec = ToolSpec::new(
+        "refund",
+        "Pays an amount back.",
+        json!({
             "type": "object",
             "properties": { "amount": { "type": "integer", "minimum": 1 } },
             "required": ["amount"],
         }),
-    };
+    );
     let (tool, data) = (Refund { spec, ledger: Mutex::default() }, tempfile::tempdir()?);
     let longrun = Longrun::builder().data_dir(data.path()).tool(tool).rail(Ceiling).open().await?;
     longrun.start();

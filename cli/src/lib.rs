@@ -25,15 +25,12 @@
 //!
 //! #[tokio::main]
 //! async fn main() -> longrun::Result<()> {
-//!     let stock = Stock(ToolSpec {
-//!         name: "stock".into(),
-//!         description: "Counts an item in the warehouse.".into(),
-//!         parameters: serde_json::json!({
-//!             "type": "object",
-//!             "properties": { "item": { "type": "string" } },
-//!             "required": ["item"],
-//!         }),
+//!     let parameters = serde_json::json!({
+//!         "type": "object",
+//!         "properties": { "item": { "type": "string" } },
+//!         "required": ["item"],
 //!     });
+//!     let stock = Stock(ToolSpec::new("stock", "Counts an item in the warehouse.", parameters));
 //!     let longrun = Longrun::builder().data_dir("data").tool(stock).open().await?;
 //!     longrun.start();
 //!
@@ -46,10 +43,29 @@
 //!     Ok(())
 //! }
 //! ```
+//!
+//! # Cargo features
+//!
+//! All are on by default. With none, it is the runtime and its client, and binds no port.
+//!
+//! | Feature | Adds |
+//! |---|---|
+//! | `server` | `Longrun::listen`: gRPC, gRPC-Web, the HTTP routes and the probes |
+//! | `channels` | Slack and the inbound webhook |
+//! | `console` | The web console's files |
+//! | `cli` | The `longrun` command |
+//!
+//! # Compatibility
+//!
+//! A later release may add fields to a struct that has `Default`, and variants to an enum. So end such a struct with
+//! `..Default::default()`, and a `match` with `_`. Whatever this reference does not show is internal.
 
 #![warn(missing_docs)]
+// Some helpers are for the commands alone.
+#![cfg_attr(not(feature = "cli"), allow(dead_code, unused_imports))]
 
 mod client;
+#[cfg(feature = "cli")]
 #[doc(hidden)]
 pub mod commands;
 mod config;
@@ -77,9 +93,17 @@ pub mod message {
     pub use longrun_core::message::{Assistant, Image, Message, Opaque, Part, ToolCall, ToolResult};
 }
 
+/// The names that a [`RunInfo`](tool::RunInfo) holds. Each prints as text, and is parsed from it.
+pub mod id {
+    pub use longrun_core::{
+        agent::Pinned,
+        id::{AgentName, RunId, TenantId, ThreadId, UserId, Version},
+    };
+}
+
 /// For a tool of your own: see [`Builder::tool`].
 pub mod tool {
-    pub use longrun_core::{budget::Budget, prompt::ToolSpec};
+    pub use longrun_core::{JsonObject, budget::Budget, prompt::ToolSpec};
     pub use longrun_engine::tool::{Invocation, RunInfo, Tool, ToolError, ToolOutput};
 }
 

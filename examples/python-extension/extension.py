@@ -70,7 +70,7 @@ class Support(rpc.ExtensionServiceServicer):
             return
         summary = json.loads(request.arguments_json)["summary"]
         yield pb.CallToolResponse(event=event("opening_ticket", {"customer": customer}))
-        number = await asyncio.to_thread(open_ticket, request.key, customer, summary)
+        number = await asyncio.to_thread(open_ticket, request.call_key, customer, summary)
         answer = Part(text=f"Opened ticket {number} for {customer}: {summary}")
         yield pb.CallToolResponse(result=pb.ToolResult(content=[answer]))
 

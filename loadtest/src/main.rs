@@ -1,6 +1,6 @@
 //! Load and chaos against real Longrun processes, on loopback.
 //!
-//! It knows Longrun only through its public surface: the binary, `longrun.v1` and LangGraph's routes.
+//! Internal and never published. It knows Longrun only through its public surface: the binary, `longrun.v1` and LangGraph's routes.
 //! Only seeding, the meters and the ledger of chaos know SQL.
 
 mod bench;

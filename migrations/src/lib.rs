@@ -16,8 +16,8 @@ pub struct Migration {
 /// Oldest first.
 pub const MIGRATIONS: &[Migration] = &[Migration {
     version: 1,
-    postgres: include_str!("../postgres/0001_spine.sql"),
-    sqlite: include_str!("../sqlite/0001_spine.sql"),
+    postgres: include_str!("../postgres/0001_initial.sql"),
+    sqlite: include_str!("../sqlite/0001_initial.sql"),
 }];
 
 #[cfg(test)]

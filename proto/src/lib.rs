@@ -1,6 +1,7 @@
 //! The `longrun.v1` gRPC API: messages, clients and servers, with protobuf JSON through serde.
 //!
 //! Everything in [`v1`] is generated from the `.proto` files, whose comments are the reference.
+//! A later release may add fields and variants, so end a struct with `..Default::default()`, and a `match` with `_`.
 
 pub mod json;
 

@@ -33,10 +33,7 @@ impl FollowUp {
             "at": { "type": "string", "description": "A time with its offset, such as 2030-01-31T09:00:00+01:00." },
         });
         let parameters = json!({ "type": "object", "properties": properties, "required": ["prompt"] });
-        Self {
-            control,
-            spec: ToolSpec { name: "schedule_follow_up".into(), description: DESCRIPTION.into(), parameters },
-        }
+        Self { control, spec: ToolSpec::new("schedule_follow_up", DESCRIPTION, parameters) }
     }
 
     async fn schedule(&self, call: &Invocation) -> Result<String, ControlError> {

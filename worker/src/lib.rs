@@ -5,7 +5,10 @@
 //! A worker keeps nothing that matters: kill it at any instant and its runs go on elsewhere from
 //! their last commit. All its runs hang on one lease. When that is lost it drops them all, unwritten,
 //! and starts again under a new one.
+//!
+//! A task is as large as its largest future, for all its life. So what is rare or large is awaited through `Box::pin`.
 
+mod claimer;
 mod extraction;
 mod files;
 mod follow_up;

@@ -1,9 +1,8 @@
-//! Keeps web pages from driving a server that asks for no login, and lets in those that the operator lists.
+//! Keeps web pages from driving a server that asks for no login.
 
-use std::{net::IpAddr, time::Duration};
+use std::net::IpAddr;
 
-use http::{HeaderName, HeaderValue, header, request::Parts, uri::Authority};
-use tower_http::cors::{AllowHeaders, AllowMethods, CorsLayer};
+use http::{header, request::Parts, uri::Authority};
 use url::Url;
 
 pub(crate) fn check_origin(text: &str) -> Result<(), String> {
@@ -12,31 +11,6 @@ pub(crate) fn check_origin(text: &str) -> Result<(), String> {
         Some(url) => Err(format!("is more than an origin; write {}", url.origin().ascii_serialization())),
         None => Err("is not an origin; write it as in https://app.example.com".into()),
     }
-}
-
-/// With no origin listed, no answer says that another may read it.
-pub(crate) fn cors(origins: &[String]) -> Option<CorsLayer> {
-    let origins = Vec::from_iter(origins.iter().filter_map(|origin| HeaderValue::try_from(origin).ok()));
-    let layer = CorsLayer::new()
-        .allow_methods(AllowMethods::mirror_request())
-        .allow_headers(AllowHeaders::mirror_request())
-        .expose_headers(
-            [
-                "grpc-status",
-                "grpc-message",
-                "grpc-status-details-bin",
-                "content-disposition",
-                "content-range",
-                "etag",
-                "location",
-                "content-location",
-                "x-pagination-next",
-                "x-pagination-total",
-            ]
-            .map(HeaderName::from_static),
-        )
-        .max_age(Duration::from_secs(600));
-    (!origins.is_empty()).then(|| layer.allow_origin(origins))
 }
 
 /// A page can point its own name at loopback, and is then of the same origin. Only its `Host` gives it away.

@@ -1,4 +1,4 @@
-//! A caller who speaks another protocol. Whatever is done for them is one of gRPC's calls, under its rule.
+//! A caller who speaks another protocol. They are held to the rules of gRPC's calls.
 
 use std::sync::{Arc, OnceLock};
 

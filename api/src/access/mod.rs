@@ -30,7 +30,7 @@ use tonic::{
 pub use self::oidc::OidcSettings;
 pub(crate) use self::{
     authenticator::{Authenticator, TRUST_FOR},
-    browser::{check_origin, cors},
+    browser::check_origin,
     guest::Guest,
 };
 use crate::{
@@ -124,7 +124,7 @@ impl Api {
     }
 }
 
-fn is_grpc(headers: &HeaderMap) -> bool {
+pub(crate) fn is_grpc(headers: &HeaderMap) -> bool {
     headers.get(http::header::CONTENT_TYPE).is_some_and(|it| it.as_bytes().starts_with(b"application/grpc"))
 }
 

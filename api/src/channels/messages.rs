@@ -135,6 +135,6 @@ impl Desk<'_> {
     }
 
     fn metadata(self) -> Metadata {
-        Metadata::from([("channel".to_owned(), self.channel.name.clone())])
+        Metadata::from([("longrun.channel".to_owned(), self.channel.name.clone())])
     }
 }

@@ -1,5 +1,6 @@
 //! `FileService`, and the same over plain HTTP.
 
+#[cfg(feature = "server")]
 pub(crate) mod http;
 mod upload;
 

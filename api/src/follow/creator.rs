@@ -8,11 +8,7 @@ use longrun_core::{
 use longrun_store::RunRecord;
 use tonic::Status;
 
-use super::{
-    Updates,
-    family::{self, Place},
-    news::Feed,
-};
+use super::{Updates, family, news::Feed, place::Place};
 use crate::{Api, error::OrStatus};
 
 pub(crate) struct Admitted {

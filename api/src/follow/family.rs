@@ -1,15 +1,12 @@
 //! A run's stream with those of its children woven in, each between the events that open and close it.
-//!
-//! A cursor is the run's own, then `(REQUEST:RUN:CURSOR)` for each child that is being followed.
 
-use std::{collections::BTreeMap, fmt::Write, future::poll_fn, task::Poll};
+use std::{collections::BTreeMap, future::poll_fn, task::Poll};
 
 use async_stream::try_stream;
 use futures::{StreamExt, TryStreamExt, future::BoxFuture};
 use longrun_control::ControlError;
 use longrun_core::{
     id::{RunId, Seq, TenantId},
-    invalid::Invalid,
     log::Event,
     request::Request,
     watch::Cursor,
@@ -19,7 +16,12 @@ use longrun_store::RunRecord;
 use tokio_util::sync::CancellationToken;
 use tonic::Status;
 
-use super::{Update, Updates, news::Feed, watch::Follower};
+use super::{
+    Update, Updates,
+    news::Feed,
+    place::{Place, cursor, write_child},
+    watch::Follower,
+};
 use crate::{Api, convert::write::number, error::OrStatus};
 
 pub(crate) struct Watched {
@@ -27,14 +29,6 @@ pub(crate) struct Watched {
     /// The position that the updates follow, if the cursor had one.
     pub after: Seq,
     pub updates: Updates,
-}
-
-/// Where a watcher stands in a run and its children.
-#[derive(Default)]
-pub(crate) struct Place {
-    own: Cursor,
-    /// By the id of the request that waits for each.
-    children: BTreeMap<u32, (RunId, String)>,
 }
 
 struct Child {
@@ -58,12 +52,7 @@ struct Family {
 
 impl Api {
     pub(crate) async fn watch(&self, tenant: TenantId, id: RunId, cursor: &str) -> Result<Watched, Status> {
-        let place = match cursor.split_once('-') {
-            None if cursor.is_empty() => Ok(Place::default()),
-            Some((mark, place)) if mark.parse() == Ok(run_mark(id)) => Place::parse(place),
-            _ => Err(Invalid::new("cursor", "did not come from this run's stream")),
-        };
-        let (place, feed) = (place.or_status()?, Feed::open(self, id).await);
+        let (place, feed) = (Place::of_cursor(id, cursor).or_status()?, Feed::open(self, id).await);
         let run = self.control.run(&tenant, id).await.or_status()?;
         place.check(&run)?;
         Ok(Watched { after: place.own.seq, updates: updates(feed, tenant, run.clone(), place), run })
@@ -97,24 +86,6 @@ impl Api {
 pub(super) fn updates(feed: Feed, tenant: TenantId, run: RunRecord, place: Place) -> Updates {
     let id = run.id;
     weave(feed, tenant, run, place, None).map_ok(move |(update, place)| (update, cursor(id, &place))).boxed()
-}
-
-/// The cursor before a run's first item.
-pub(crate) fn start(run: RunId) -> String {
-    cursor(run, &Cursor::default().to_string())
-}
-
-fn cursor(run: RunId, place: &str) -> String {
-    format!("{}-{place}", run_mark(run))
-}
-
-fn write_child(place: &mut String, request: u32, child: RunId, own: &str) {
-    let _ = write!(place, "({request}:{}:{own})", child.0.simple());
-}
-
-/// Random bits of a run's id, by which the cursor of another run is told apart.
-fn run_mark(run: RunId) -> u32 {
-    run.0.as_u128() as u32
 }
 
 /// Once `closing` is cancelled, it sends what is committed and ends.
@@ -257,41 +228,4 @@ impl Family {
             self.follow(number(id.0), *child, Cursor::default().to_string());
         }
     }
-}
-
-impl Place {
-    /// No family has more children at work, and each costs a subscription.
-    const CHILDREN: usize = 1000;
-
-    /// Reads one level. What a child has is read when that child is found to be one.
-    fn parse(text: &str) -> Result<Self, Invalid> {
-        let (own, mut rest) = text.split_at(text.find('(').unwrap_or(text.len()));
-        let mut place = Self { own: own.parse()?, children: BTreeMap::new() };
-        while !rest.is_empty() {
-            let child = first_child(rest).filter(|_| place.children.len() < Self::CHILDREN);
-            let (request, child, after) =
-                child.ok_or_else(|| Invalid::new("cursor", "did not come from a stream"))?;
-            place.children.insert(request, child);
-            rest = after;
-        }
-        Ok(place)
-    }
-
-    fn check(&self, run: &RunRecord) -> Result<(), Status> {
-        if self.own.seq > run.progress.seq {
-            return Err(Invalid::new("cursor", "lies beyond this run's last event")).or_status();
-        }
-        Ok(())
-    }
-}
-
-fn first_child(text: &str) -> Option<(u32, (RunId, String), &str)> {
-    let (text, mut depth) = (text.strip_prefix('(')?, 1usize);
-    let (child, rest) = text.split_once(|c| {
-        depth = depth + usize::from(c == '(') - usize::from(c == ')');
-        depth == 0
-    })?;
-    let (request, child) = child.split_once(':')?;
-    let (run, cursor) = child.split_once(':')?;
-    Some((request.parse().ok()?, (run.parse().ok()?, cursor.to_owned()), rest))
 }

@@ -3,6 +3,7 @@
 mod creator;
 mod family;
 mod news;
+mod place;
 mod poller;
 mod update;
 mod wait;
@@ -10,7 +11,8 @@ mod watch;
 
 pub(crate) use self::{
     creator::{Admitted, Tether},
-    family::{Watched, start},
+    family::Watched,
+    place::start,
     poller::Poller,
     update::{Update, Updates},
     wait::Until,

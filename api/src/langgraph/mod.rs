@@ -1,4 +1,7 @@
-//! The routes that LangGraph's clients call. Each makes gRPC's calls for a [`Guest`], and keeps nothing.
+//! The routes that LangGraph's clients call. They keep nothing.
+//!
+//! A route first passes the rule of a gRPC call, through [`Guest::call`] or [`Guest::may`]. Only then may it use
+//! `control` or the store itself.
 
 mod assistants;
 mod commands;

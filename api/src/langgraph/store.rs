@@ -107,8 +107,8 @@ pub(super) async fn search(guest: Guest, mut fields: Fields) -> Answer {
 pub(super) async fn namespaces(guest: Guest, mut fields: Fields) -> Answer {
     let request = v1::ListMemoryNamespacesRequest {
         page_size: limit(&mut fields, 100)?,
-        prefix: labels(&mut fields, "prefix")?,
-        suffix: labels(&mut fields, "suffix")?,
+        namespace_prefix: labels(&mut fields, "prefix")?,
+        namespace_suffix: labels(&mut fields, "suffix")?,
         max_depth: fields.count("max_depth")?.unwrap_or(0),
         offset: fields.count("offset")?.unwrap_or(0),
         ..<_>::default()

@@ -108,7 +108,7 @@ impl Client {
     ///
     /// ```no_run
     /// # async fn show(client: longrun::Client) -> longrun::Result<()> {
-    /// let request = longrun::v1::GetThreadRequest { thread_id: "support-17".into() };
+    /// let request = longrun::v1::GetThreadRequest { thread_id: "support-17".into(), ..Default::default() };
     /// let thread = client.call(request).await?.thread;
     /// # Ok(()) }
     /// ```

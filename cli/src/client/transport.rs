@@ -178,6 +178,6 @@ fn bearer(token: &str) -> Result<MetadataValue<Ascii>> {
 
 /// The outer errors of a connection say no more than "transport error".
 pub(super) fn root_cause(error: &(dyn std::error::Error + 'static)) -> String {
-    let root = std::iter::successors(Some(error), |error| (*error).source()).last().unwrap_or(error);
+    let root = longrun_core::root_cause(error);
     root.downcast_ref::<Status>().map_or_else(|| root.to_string(), |status| status.message().to_owned())
 }

@@ -20,7 +20,7 @@ pub(super) struct Filter {
     #[arg(long, value_enum, value_delimiter = ',')]
     pub status: Vec<Status>,
     /// Only runs that ended for one of these reasons, such as model_unavailable
-    #[arg(long, value_delimiter = ',', value_parser = reason)]
+    #[arg(long = "stop-reason", value_name = "REASON", value_delimiter = ',', value_parser = reason)]
     reason: Vec<StopReason>,
     /// Only runs created since this time, or this long ago, such as 2h
     #[arg(long, value_name = "TIME", value_parser = moment)]

@@ -2,14 +2,15 @@
 
 use clap::Args;
 use longrun_proto::v1::{
-    CreateAndWatchRunRequest, CreateRunRequest, GetThreadRequest, HoldupReason, Run, RunStatus, StopReason,
-    event, run_update::Kind,
+    CreateAndWatchRunRequest, CreateRunRequest, Run, RunStatus, RunUpdate, StopReason, event,
+    run_update::Kind,
 };
 
 use super::{
     DONE, Exit, Failure, Outcome, Session, files, memory,
     output::{Live, Output, describe, note},
     signals::{Signal, Signals},
+    silence,
 };
 use crate::{Client, Error, Updates};
 
@@ -70,8 +71,9 @@ impl Start {
         else {
             return Err(Error::missing("accepted").into());
         };
-        let mut follower = Follower::start(session, &run, Show::Answer, stay || cancel_on_disconnect)?;
-        explain_silence(client, &run, named_thread, &mut signals).await;
+        let mut follower =
+            Follower::start(session, client, &run, Show::Answer, stay || cancel_on_disconnect)?;
+        silence::explain(client, &run, named_thread, &mut signals).await;
         let signal = match follower.until_signal(&mut updates, &mut signals).await? {
             Exit::Left(signal) => signal,
             Exit::Done => return follower.wind_up(session, client, &run, &mut signals).await,
@@ -91,11 +93,11 @@ impl Join {
         let client = session.open().await?;
         let run = client.get_run(&self.run).await?;
         let mut signals = Signals::install(Exit::Left)?;
-        let mut follower = Follower::start(session, &run, show, self.stay)?;
+        let mut follower = Follower::start(session, &client, &run, show, self.stay)?;
         if show == Show::Answer && run.status().is_terminal() {
             return conclude(&run, session.out, true);
         }
-        explain_silence(&client, &run, true, &mut signals).await;
+        silence::explain(&client, &run, true, &mut signals).await;
         Ok(match follower.until_signal(&mut client.watch_from(&run.id, cursor), &mut signals).await? {
             Exit::Left(signal) => follower.leave(&run, signal),
             Exit::Done => follower.wind_up(session, &client, &run, &mut signals).await?,
@@ -105,6 +107,8 @@ impl Join {
 }
 
 struct Follower {
+    client: Client,
+    run: String,
     out: Output,
     show: Show,
     stay: bool,
@@ -112,23 +116,27 @@ struct Follower {
     live: Option<Live>,
     /// The ids of the requests last reported, since a resumed stream says `waiting` again.
     reported: Vec<String>,
+    holdup: String,
     saw_files: bool,
 }
 
 impl Follower {
-    fn start(session: &Session, run: &Run, show: Show, stay: bool) -> Outcome<Self> {
+    fn start(session: &Session, client: &Client, run: &Run, show: Show, stay: bool) -> Outcome<Self> {
         if let Some(node) = session.node.as_ref().filter(|_| !run.status().is_terminal()) {
             node.work_on(&run.thread_id)?;
         }
         let out = session.out;
         let live = !out.json && (out.terminal || show == Show::Stream);
         Ok(Self {
+            client: client.clone(),
+            run: run.id.clone(),
             out,
             show,
             stay,
             embedded: session.is_embedded(),
             live: live.then(|| Live::new(out)),
             reported: Vec::new(),
+            holdup: String::new(),
             saw_files: false,
         })
     }
@@ -149,7 +157,7 @@ impl Follower {
     }
 
     async fn follow(&mut self, updates: &mut Updates) -> Outcome {
-        while let Some(update) = updates.next().await.transpose()? {
+        while let Some(update) = self.next(updates).await? {
             if let Some(live) = &mut self.live {
                 live.show(&update)?;
             } else if self.show == Show::Stream {
@@ -157,9 +165,14 @@ impl Follower {
             }
             let print = self.live.is_none() && self.show == Show::Answer;
             match update.kind {
-                Some(Kind::Event(event)) => {
-                    self.saw_files |= matches!(event.kind, Some(event::Kind::FilesChanged(_)))
-                }
+                Some(Kind::Event(event)) => match event.kind {
+                    Some(event::Kind::FilesChanged(_)) => self.saw_files = true,
+                    // Retries can take minutes.
+                    Some(event::Kind::ModelFailed(failed)) if print => {
+                        note(format!("A model call failed: {}", failed.error))
+                    }
+                    _ => {}
+                },
                 Some(Kind::Ended(run)) => return conclude(&run, self.out, print),
                 Some(Kind::Waiting(run)) if run.needs_answer() && !self.stay => {
                     return conclude(&run, self.out, print);
@@ -179,6 +192,18 @@ impl Follower {
             }
         }
         Err(Error::missing("ended").into())
+    }
+
+    async fn next(&mut self, updates: &mut Updates) -> Result<Option<RunUpdate>, Error> {
+        let tell = |text| {
+            self.live.iter_mut().for_each(|live| drop(live.end_line()));
+            note(text);
+        };
+        tokio::select! {
+            biased;
+            update = updates.next() => update.transpose(),
+            never = silence::keep_explaining(&self.client, &self.run, &mut self.holdup, tell) => match never {},
+        }
     }
 
     /// Ends the line in progress, before something else is said.
@@ -215,40 +240,6 @@ impl Follower {
             _ = signals.first() => memory::note_extraction_left(session, client, run).await,
         }
         DONE
-    }
-}
-
-/// The run does not depend on this, so a failure here is none. Its calls wait out an outage, and a signal must not.
-async fn explain_silence(client: &Client, run: &Run, shares_thread: bool, signals: &mut Signals) {
-    let explain = async {
-        if shares_thread {
-            note_queue(client, run).await;
-        }
-        note_pause(client, run).await;
-    };
-    tokio::select! {
-        () = explain => {}
-        _ = signals.first() => {}
-    }
-}
-
-pub(super) async fn note_queue(client: &Client, run: &Run) {
-    if run.status() == RunStatus::Queued
-        && let Ok(found) = client.call(GetThreadRequest { thread_id: run.thread_id.clone() }).await
-        && let Some(holder) = found.thread.map(|thread| thread.active_run_id)
-        && !holder.is_empty()
-        && holder != run.id
-    {
-        note(format!("Queued behind run {holder}, which holds the thread."));
-    }
-}
-
-pub(super) async fn note_pause(client: &Client, run: &Run) {
-    if run.status() == RunStatus::Queued
-        && let Ok(Run { holdup: Some(holdup), .. }) = client.get_run(&run.id).await
-        && holdup.reason() == HoldupReason::Paused
-    {
-        note(format!("Queued, as {}.", holdup.detail));
     }
 }
 

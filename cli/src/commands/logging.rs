@@ -22,19 +22,24 @@ pub(super) fn install(is_client: bool) -> Outcome<()> {
     let given = |name| Some((name, env::var(name).ok().filter(|value| !value.trim().is_empty())?));
     let default = if is_client { "error,longrun::client=warn" } else { "warn,longrun=info" };
     let (name, filter) = given("LONGRUN_LOG").or_else(|| given("RUST_LOG")).unwrap_or(("", default.into()));
-    let filter =
-        EnvFilter::try_new(format!("{LIFECYCLE}=info,longrun::run=error,{filter}")).map_err(|error| {
+    // `rmcp` repeats in its own words what a run or the doctor reports.
+    let filter = EnvFilter::try_new(format!("{LIFECYCLE}=info,longrun::run=error,rmcp=off,{filter}"))
+        .map_err(|error| {
             Failure::usage(format!("{name}: {error}; write a level such as `debug`, or `longrun=debug,warn`"))
         })?;
     // Each would report a closed standard error on standard error, and panic.
     let lines = match given("LONGRUN_LOG_FORMAT").map(|(_, format)| format.trim().to_lowercase()).as_deref() {
         None | Some("text") => {
             let colour = io::stderr().is_terminal() && env::var_os("NO_COLOR").is_none();
-            tracing_subscriber::fmt::layer()
+            let text = tracing_subscriber::fmt::layer()
                 .with_writer(|| Log)
                 .with_ansi(colour)
-                .log_internal_errors(false)
-                .boxed()
+                .log_internal_errors(false);
+            if is_client && name.is_empty() {
+                text.without_time().with_target(false).boxed()
+            } else {
+                text.boxed()
+            }
         }
         Some("json") => json_subscriber::layer()
             .with_writer(|| Log)

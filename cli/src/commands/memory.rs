@@ -143,8 +143,8 @@ impl Memory {
                 let namespaces = client.list(ListMemoryNamespacesRequest {
                     page_size: listing.page_size(),
                     user,
-                    prefix: prefix.unwrap_or_default().0,
-                    suffix: suffix.unwrap_or_default().0,
+                    namespace_prefix: prefix.unwrap_or_default().0,
+                    namespace_suffix: suffix.unwrap_or_default().0,
                     max_depth: max_depth.unwrap_or(0),
                     ..<_>::default()
                 });

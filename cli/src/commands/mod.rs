@@ -28,6 +28,7 @@ mod schema;
 mod session;
 mod settings;
 mod signals;
+mod silence;
 mod skills;
 mod template;
 mod threads;

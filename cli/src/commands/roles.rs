@@ -28,15 +28,15 @@ pub(super) async fn serve(role: Role, config: &Config) -> Outcome {
         node = Longrun::builder().config(config.clone()).wait_for_database(Duration::MAX).open() => node?,
         _ = signals.first() => return DONE,
     };
-    let served = async {
-        start(role, config, &node).await?;
-        tokio::select! {
-            never = announce(role, &node) => match never {},
-            _ = signals.first() => DONE,
-            () = node.broken() => Err(broken()),
-        }
+    if let Err(failure) = start(role, config, &node).await {
+        node.shutdown().await;
+        return Err(failure);
+    }
+    let outcome = tokio::select! {
+        never = announce(role, &node) => match never {},
+        _ = signals.first() => DONE,
+        () = node.broken() => Err(broken()),
     };
-    let outcome = served.await;
     info!(target: LIFECYCLE, "draining");
     node.shutdown().await;
     info!(target: LIFECYCLE, "stopped");

@@ -13,7 +13,7 @@ use super::{Outcome, values};
 #[derive(Args)]
 pub(super) struct Template {
     /// Continue this thread, or create it [default: a new one]
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     thread: Option<String>,
     /// The end user that the run works for
     #[arg(long)]
@@ -53,7 +53,7 @@ pub(super) struct Template {
     webhook: Option<String>,
     /// Delete the thread once it has been idle for this long, such as 30d
     #[arg(long, value_name = "DURATION", value_parser = values::duration)]
-    ttl: Option<Duration>,
+    thread_ttl: Option<Duration>,
     /// The pool of workers that executes it [default: the agent's, or `default`]
     #[arg(long, value_name = "NAME")]
     queue: Option<String>,
@@ -98,7 +98,7 @@ impl Template {
             context: self.context.or(base.context),
             timeout: self.timeout.map(Into::into).or(base.timeout),
             webhook: self.webhook.unwrap_or(base.webhook),
-            thread_ttl: self.ttl.map(Into::into).or(base.thread_ttl),
+            thread_ttl: self.thread_ttl.map(Into::into).or(base.thread_ttl),
             queue: self.queue.unwrap_or(base.queue),
             priority: self.priority.unwrap_or(base.priority),
             concurrency: self

@@ -58,11 +58,17 @@ struct Keys {
     timeout: Option<Duration>,
     webhook: Option<String>,
     #[serde(default, with = "humantime_serde")]
-    ttl: Option<Duration>,
+    thread_ttl: Option<Duration>,
     queue: Option<String>,
     priority: Option<i32>,
     concurrency_key: Option<String>,
     concurrency_limit: Option<u32>,
+    writes: Option<JsonObject>,
+    step_limit: Option<u32>,
+    #[serde(default)]
+    pause_before: Vec<String>,
+    #[serde(default)]
+    pause_after: Vec<String>,
 }
 
 impl ScheduleFile {
@@ -86,7 +92,6 @@ impl ScheduleFile {
             "start_time" => "start",
             "end_time" => "end",
             "thread_id" => "thread",
-            "thread_ttl" => "ttl",
             "concurrency.key" => "concurrency_key",
             field if field.starts_with("input") => "input",
             field => field,
@@ -124,10 +129,14 @@ impl Keys {
             metadata: self.metadata.unwrap_or_default(),
             timeout: self.timeout.map(Into::into),
             webhook: self.webhook.unwrap_or_default(),
-            thread_ttl: self.ttl.map(Into::into),
+            thread_ttl: self.thread_ttl.map(Into::into),
             queue: self.queue.unwrap_or_default(),
             priority: self.priority.unwrap_or_default(),
             concurrency,
+            writes: object("writes", self.writes)?,
+            step_limit: self.step_limit,
+            pause_before: self.pause_before,
+            pause_after: self.pause_after,
             ..CreateRunRequest::default()
         };
         let overlap = match self.overlap.unwrap_or_default() {

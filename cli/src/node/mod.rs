@@ -4,33 +4,33 @@ mod builder;
 mod check;
 mod database;
 mod doctor;
-mod memory;
+#[cfg(feature = "server")]
+mod listen;
 mod parts;
 mod plugins;
+#[cfg(feature = "cli")]
 mod sandbox;
-mod skills;
+mod storage;
 
 use std::{
     fmt,
-    net::SocketAddr,
     sync::{Arc, Once},
 };
 
-use longrun_api::{Api, Door, Tls};
+use longrun_api::Api;
 use longrun_bus::Bus;
 use longrun_control::Control;
 use longrun_core::id::{TenantId, ThreadId};
 use longrun_scheduler::{Caretaker, Scheduler};
 use longrun_store::Store;
 use longrun_worker::Worker;
-use tokio::net::TcpListener;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::builder::Builder;
 use self::parts::Parts;
-pub(crate) use self::{
-    database::open_store, doctor::examine, parts::configured_providers, sandbox::SandboxNode,
-};
+#[cfg(feature = "cli")]
+pub(crate) use self::sandbox::SandboxNode;
+pub(crate) use self::{database::open_store, doctor::examine, parts::configured_providers};
 use crate::{AgentFile, Client, Config, Error, FileError, Result};
 
 /// Longrun inside this process: a database, a [`Client`] that needs no socket, and the roles that
@@ -79,8 +79,7 @@ impl Longrun {
             config.oidc.clone(),
             move |request| bodies.body(request),
         );
-        let client =
-            Client::in_process(api.router(Door::InProcess), working.stop.clone()).speaking_as(&config);
+        let client = Client::in_process(api.in_process(), working.stop.clone()).speaking_as(&config);
         let (scheduler, caretaker, broken) = (Once::new(), Once::new(), CancellationToken::new());
         Self {
             config,
@@ -146,45 +145,6 @@ impl Longrun {
         });
     }
 
-    /// Serves gRPC, gRPC-Web and the probes on `HOST:PORT`. Returns the address, as port 0 takes any.
-    ///
-    /// Beyond loopback it refuses, unless a key exists, `oidc` is set, or [`Config::allow_anonymous`] is.
-    pub async fn listen(&self, address: &str) -> Result<SocketAddr> {
-        let tls = tls(&self.config)?;
-        let (listener, bound) = bind(address).await?;
-        let is_loopback = bound.ip().to_canonical().is_loopback();
-        if !is_loopback
-            && !self.api.asks_for_login().await.map_err(|error| database::failure(&self.config, &error))?
-        {
-            if !self.config.allow_anonymous {
-                return Err(Error::Usage(format!(
-                    "whoever can reach {bound} could run agents and read threads; first make a key with \
-                     `longrun keys create --tenant NAME`, or set `oidc`, or pass --allow-anonymous"
-                )));
-            }
-            tracing::warn!(
-                "the API has no authentication: whoever can reach {bound} can run agents and read threads"
-            );
-        }
-        longrun_telemetry::metrics::serving_api();
-        let channels = longrun_api::channel_routes(self.control.clone(), &self.config.channels)
-            .map_err(|invalid| self.config.blame(invalid))?;
-        let is_mutual = self.config.tls.as_ref().is_some_and(|tls| tls.client_ca_file.is_some());
-        self.serve(
-            listener,
-            self.api.router(Door::Socket { is_loopback, is_mutual }).merge(channels).merge(self.probes()),
-            tls,
-        );
-        Ok(bound)
-    }
-
-    /// Serves only `/healthz`, `/readyz` and `/metrics`, and without TLS.
-    pub async fn listen_for_probes(&self, address: &str) -> Result<SocketAddr> {
-        let (listener, bound) = bind(address).await?;
-        self.serve(listener, self.probes(), None);
-        Ok(bound)
-    }
-
     /// Refuses an agent that names a provider, MCP server or tool that this process does not have.
     pub fn check(&self, agent: &AgentFile) -> Result<(), FileError> {
         check::check(&agent.agent, &self.parts.kernel.catalog, &self.config.sandbox)
@@ -229,19 +189,6 @@ impl Longrun {
         });
     }
 
-    fn probes(&self) -> axum::Router {
-        longrun_api::probes(Some(self.store.clone()), self.working.stop.clone())
-    }
-
-    fn serve(&self, listener: TcpListener, router: axum::Router, tls: Option<Tls>) {
-        let stop = self.serving.stop.clone();
-        self.spawn(&self.serving, async move {
-            if let Err(error) = longrun_api::serve(listener, router, tls, stop).await {
-                tracing::error!("cannot serve: {error}");
-            }
-        });
-    }
-
     fn spawn(&self, stage: &Stage, task: impl Future<Output = ()> + Send + 'static) {
         // A guard, so that a panic counts too.
         let alive = self.broken.clone().drop_guard();
@@ -250,16 +197,6 @@ impl Longrun {
             drop(alive);
         });
     }
-}
-
-fn tls(config: &Config) -> Result<Option<Tls>> {
-    config.tls.clone().map(Tls::new).transpose().map_err(|invalid| config.blame(invalid))
-}
-
-async fn bind(address: &str) -> Result<(TcpListener, SocketAddr)> {
-    let unusable = |cause| Error::Listen { address: address.to_owned(), cause };
-    let listener = TcpListener::bind(address).await.map_err(unusable)?;
-    listener.local_addr().map(|bound| (listener, bound)).map_err(unusable)
 }
 
 impl Stage {

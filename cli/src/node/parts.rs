@@ -19,8 +19,8 @@ use tokio::sync::OnceCell;
 
 use super::{
     builder::Brought,
-    memory::StoredMemories,
-    plugins::{Models, Own, Storage, Tools},
+    plugins::{Models, Own, Tools},
+    storage::{Storage, memory::StoredMemories, skills},
 };
 use crate::{Config, Error, Result};
 
@@ -98,7 +98,7 @@ impl Checked {
     pub async fn start(self, control: &Control) -> Result<Parts> {
         let Self { providers, blobs, mut plugins } = self;
         plugins.push(Arc::new(StoredMemories(control.store().clone())));
-        plugins.push(super::skills::plugin(control.store()));
+        plugins.push(skills::plugin(control.store()));
         let objects = Objects::new(control.store().clone(), blobs);
         plugins.push(Arc::new(Storage { control: control.clone(), objects: objects.clone() }));
         Ok(Parts { kernel: Kernel::start(plugins).await?, objects, providers, discovered: OnceCell::new() })

@@ -5,7 +5,10 @@ use std::{net::SocketAddr, time::Duration};
 use longrun_sandbox::Server;
 use tokio_util::sync::CancellationToken;
 
-use super::{Stage, bind, tls};
+use super::{
+    Stage,
+    listen::{bind, tls},
+};
 use crate::{Config, Error, Result};
 
 pub(crate) struct SandboxNode {

@@ -88,13 +88,13 @@ impl Rail for Ceiling {
 }
 
 async fn bank(data: &TempDir, refunds: &Arc<Mutex<Vec<u64>>>, tool: &str) -> Longrun {
-    let spec =
-        ToolSpec { name: "refund".into(), description: String::new(), parameters: json!({"type": "object"}) };
+    let spec = ToolSpec::new("refund", "", json!({"type": "object"}));
     let builder = Longrun::builder().data_dir(data.path()).tool(Refund(spec, refunds.clone())).rail(Ceiling);
     let longrun = builder.model("own", Teller).default_model("own/teller").open().await.unwrap();
     let agent = AgentFile::parse(&format!("{{ name: a, model: default, tools: [{tool}] }}")).unwrap();
     longrun.check(&agent).unwrap();
-    longrun.client().apply(&agent).await.unwrap();
+    std::fs::write(data.path().join("a.json"), agent.json()).unwrap();
+    longrun.client().apply_file(data.path().join("a.json")).await.unwrap();
     longrun
 }
 

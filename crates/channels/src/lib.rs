@@ -5,11 +5,15 @@
 //! A [`Service`] knows one service's wire format and nothing of the store. The API admits what it reads, and the
 //! scheduler sends what it writes. Neither keeps anything in memory: every id is derived from the message.
 
+#![cfg_attr(not(feature = "services"), allow(dead_code, unused_imports))]
+
 mod channel;
 mod inbound;
 mod outbound;
 mod settings;
+#[cfg(feature = "services")]
 mod slack;
+#[cfg(feature = "services")]
 mod webhook;
 
 use async_trait::async_trait;

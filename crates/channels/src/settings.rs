@@ -10,7 +10,9 @@ use longrun_egress::webhook::{Key, read_url};
 use longrun_secrets::Source;
 use serde::Deserialize;
 
-use crate::{Channel, Channels, Service, channel::ANYONE, slack::Slack, webhook::Webhook};
+use crate::{Channel, Channels, Service, channel::ANYONE};
+#[cfg(feature = "services")]
+use crate::{slack::Slack, webhook::Webhook};
 
 const SLACK_API: &str = "https://slack.com/api";
 
@@ -89,10 +91,7 @@ impl Entry {
             name: name.to_owned(),
             tenant: self.tenant.clone(),
             agent: self.agent.parse()?,
-            service: match self.kind {
-                Kind::Slack => self.slack(timeout)?,
-                Kind::Webhook => self.webhook(timeout)?,
-            },
+            service: self.service(timeout)?,
             allow: self.allow.clone(),
             approvers: self.approvers.iter().map(|person| (person.clone(), groups_of(person))).collect(),
         })
@@ -112,6 +111,21 @@ impl Entry {
             }
         }
         Ok(())
+    }
+
+    #[cfg(not(feature = "services"))]
+    fn service(&self, _: Duration) -> Result<Box<dyn Service>, Invalid> {
+        Err(Invalid::new("kind", "needs the Cargo feature `channels`, which this program was built without"))
+    }
+}
+
+#[cfg(feature = "services")]
+impl Entry {
+    fn service(&self, timeout: Duration) -> Result<Box<dyn Service>, Invalid> {
+        match self.kind {
+            Kind::Slack => self.slack(timeout),
+            Kind::Webhook => self.webhook(timeout),
+        }
     }
 
     fn slack(&self, timeout: Duration) -> Result<Box<dyn Service>, Invalid> {

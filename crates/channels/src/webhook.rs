@@ -111,7 +111,7 @@ impl Service for Webhook {
             News::Decision { ticket, request } => json!({
                 "type": "request",
                 "kind": request.kind,
-                "tool": request.tool,
+                "name": request.tool,
                 "arguments": request.arguments,
                 "reason": request.reason,
                 "ticket": ticket.to_string(),

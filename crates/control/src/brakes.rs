@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use longrun_core::{
     access::{Caller, Role},
-    brake::{Brake, Target},
+    agent::{AgentRef, Selector},
+    brake::{Brake, Part, Target},
     id::WorkerId,
+    invalid::Invalid,
     limits,
 };
 use longrun_store::{Lifted, StoreError, WorkerRecord};
@@ -26,6 +28,7 @@ impl Control {
         reason: &str,
     ) -> Result<(Brake, usize), ControlError> {
         limits::check_bytes("reason", reason.len(), limits::PAUSE_REASON_BYTES)?;
+        self.refuse_variant(target).await?;
         let brakes = self.store().brakes().await?.0;
         let others = brakes.iter().filter(|it| it.target.tenant == target.tenant && it.target != *target);
         // A tenant's own cannot use up what its operators need.
@@ -43,6 +46,21 @@ impl Control {
             }
             sleep(POLL).await;
         }
+    }
+
+    /// A variant's runs are those of its agent, so a brake on its own name would hold nothing.
+    async fn refuse_variant(&self, target: &Target) -> Result<(), ControlError> {
+        let (Some(tenant), Part::Agent(name)) = (&target.tenant, &target.part) else { return Ok(()) };
+        let latest = AgentRef { name: name.clone(), selector: Selector::Latest };
+        let Some(pinned) = self.store().resolve_agent(tenant, &latest).await? else { return Ok(()) };
+        let Some(base) = self.agent(tenant, &pinned).await?.definition.variant_of.clone() else {
+            return Ok(());
+        };
+        Err(Invalid::new(
+            "target.agent",
+            format!("`{name}` is a variant, and runs as `{base}`; pause that agent"),
+        )
+        .into())
     }
 
     /// Says whether there was such a brake.

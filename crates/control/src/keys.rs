@@ -46,7 +46,7 @@ impl Control {
         if expires_at.is_some_and(|at| at <= now || at.rfc3339().is_empty()) {
             return Err(Invalid::new("expire_time", "must be in the future, and before the year 9999").into());
         }
-        let id = String::from_iter(random::<6>()?.map(|byte| format!("{byte:02x}")));
+        let id = hex::encode(random::<6>()?);
         let secret = format!("{PREFIX}{id}_{}", BASE64_URL_SAFE_NO_PAD.encode(random::<32>()?));
         let key = KeyRecord {
             id,

@@ -8,6 +8,7 @@
 
 mod admission;
 mod agents;
+mod announce;
 mod archives;
 mod backlog;
 mod brakes;
@@ -33,13 +34,10 @@ use std::sync::Arc;
 use longrun_bus::Bus;
 use longrun_core::{
     delivery::Audience,
-    frame::Frame,
     id::{RunId, TenantId, ThreadId},
-    run::Ended,
     tenancy::Tenants,
-    time::Timestamp,
 };
-use longrun_store::{Commit, Landed, RunRecord, Store, StoreError, Then, ThreadRecord};
+use longrun_store::{RunRecord, Store, StoreError, ThreadRecord};
 use serde::Deserialize;
 
 pub use self::{
@@ -55,9 +53,6 @@ pub use self::{
     vault::Vault,
 };
 use self::{agents::Agents, backlog::Backlog, quotas::Quotas};
-
-/// A larger commit is not sent through the bus: watchers are told to read it from the log.
-const MAX_FRAME_BYTES: usize = 64 * 1024;
 
 #[derive(Clone, Debug, Deserialize)]
 #[serde(default, deny_unknown_fields)]
@@ -137,42 +132,6 @@ impl Control {
 
     pub async fn thread(&self, tenant: &TenantId, id: &ThreadId) -> Result<ThreadRecord, ControlError> {
         self.store().thread(tenant, id).await?.ok_or_else(|| ControlError::not_found(Resource::Thread, id))
-    }
-
-    /// Tells watchers of a commit that has landed, and workers of any run that it made ready.
-    pub fn announce(&self, run: RunId, commit: &Commit, landed: &Landed, started_at: Option<Timestamp>) {
-        let publish = |frame: Frame| {
-            let bytes = frame.encode();
-            self.bus()
-                .broadcast(run, if bytes.len() <= MAX_FRAME_BYTES { bytes } else { Frame::Changed.encode() });
-        };
-        if let Some(payload) = commit.payload.clone() {
-            publish(if payload.len() < MAX_FRAME_BYTES {
-                Frame::Committed { last: commit.last, payload }
-            } else {
-                Frame::Changed
-            });
-        }
-        match &commit.then {
-            Then::Continue => {}
-            Then::End { outcome, .. } => {
-                let ended =
-                    Ended { outcome: outcome.clone(), seq: commit.last, started_at, ended_at: landed.at };
-                publish(Frame::Ended(Box::new(ended)));
-            }
-            Then::Release | Then::Suspend { .. } => publish(Frame::Changed),
-        }
-        if commit.then != Then::Continue {
-            self.bus().retire(run);
-        }
-        commit
-            .spawned
-            .iter()
-            .filter_map(|child| child.spec.queue.as_ref())
-            .for_each(|queue| self.bus().announce(queue));
-        if let Some(queue) = &landed.ready {
-            self.bus().announce(queue);
-        }
     }
 }
 

@@ -32,7 +32,7 @@ impl Vault {
     }
 
     pub fn make_key() -> Result<String, ControlError> {
-        Ok(random::<32>()?.map(|byte| format!("{byte:02x}")).concat())
+        Ok(hex::encode(random::<32>()?))
     }
 
     /// Says what is wrong with a text of keys.

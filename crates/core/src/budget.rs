@@ -42,6 +42,7 @@ pub struct Price {
 impl Budget {
     /// The tighter of the two, limit by limit.
     #[must_use]
+    #[doc(hidden)]
     pub fn within(self, other: Self) -> Self {
         Self {
             tokens: self.tokens.into_iter().chain(other.tokens).min(),
@@ -51,6 +52,7 @@ impl Budget {
 
     /// One of so many equal shares of what is left after `used`.
     #[must_use]
+    #[doc(hidden)]
     pub fn share(self, used: Usage, shares: u32) -> Self {
         let shares = shares.max(1);
         Self {
@@ -60,6 +62,7 @@ impl Budget {
     }
 
     /// Says which limit `used` has reached, if any.
+    #[doc(hidden)]
     pub fn spent(self, used: Usage) -> Option<String> {
         match (self.tokens, self.cost) {
             (Some(limit), _) if used.tokens() >= limit => {

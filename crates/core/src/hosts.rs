@@ -140,3 +140,11 @@ fn is_public(address: IpAddr) -> bool {
         address => !SPECIAL.iter().any(|range| range.contains(&address)),
     }
 }
+
+pub fn is_loopback(url: &Url) -> bool {
+    match url.host() {
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        host => host == Some(Host::Domain("localhost")),
+    }
+}

@@ -10,6 +10,10 @@ use crate::{
     is_default, limits,
 };
 
+/// For estimates, where no provider has counted.
+pub const BYTES_PER_TOKEN: usize = 4;
+const TOKENS_PER_IMAGE: usize = 1500;
+
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Message {
@@ -126,6 +130,7 @@ impl Message {
     }
 
     /// The bytes that count toward [`limits::MESSAGE_BYTES`].
+    #[doc(hidden)]
     pub fn bytes(&self) -> usize {
         match self {
             Self::System(text) => text.len(),
@@ -135,7 +140,21 @@ impl Message {
         }
     }
 
+    /// Its bytes for an estimate of tokens, with each image at a flat rate.
+    #[doc(hidden)]
+    pub fn weight(&self) -> usize {
+        let of = |part: &Part| match part {
+            Part::Text(text) => text.len(),
+            Part::Image(_) => TOKENS_PER_IMAGE * BYTES_PER_TOKEN,
+        };
+        match self {
+            Self::User(parts) | Self::Tool(ToolResult { content: parts, .. }) => parts.iter().map(of).sum(),
+            other => other.bytes(),
+        }
+    }
+
     /// Checks a message that comes from a caller.
+    #[doc(hidden)]
     pub fn check(&self, field: &str) -> Result<(), Invalid> {
         limits::check_bytes(field, self.bytes(), limits::MESSAGE_BYTES)?;
         if self.bytes() == 0 && !matches!(self, Self::Tool(_)) {
@@ -146,6 +165,7 @@ impl Message {
 }
 
 impl Assistant {
+    #[doc(hidden)]
     pub fn bytes(&self) -> usize {
         let calls = self.calls.iter().map(|call| call.id.len() + call.name.len() + call.arguments.len());
         self.text.len() + self.reasoning.len() + calls.sum::<usize>()

@@ -42,11 +42,18 @@ impl Shared {
 
 /// A tool as the model sees it.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub struct ToolSpec {
     pub name: String,
     pub description: String,
     /// A JSON Schema for the arguments.
     pub parameters: Value,
+}
+
+impl ToolSpec {
+    pub fn new(name: impl Into<String>, description: impl Into<String>, parameters: Value) -> Self {
+        Self { name: name.into(), description: description.into(), parameters }
+    }
 }
 
 /// Settings that every provider understands. Anything else goes in `extra_body`.
@@ -70,6 +77,7 @@ pub struct Parameters {
 }
 
 impl Parameters {
+    #[doc(hidden)]
     pub const NAMES: [&str; 7] =
         ["temperature", "top_p", "max_tokens", "stop", "seed", "reasoning_effort", "parallel_tool_calls"];
 

@@ -56,7 +56,7 @@ impl Egress {
     }
 
     pub fn explain(&self, error: &reqwest::Error) -> Unanswered {
-        let cause = std::iter::successors(error.source(), |cause| (*cause).source()).last().unwrap_or(error);
+        let cause = longrun_core::root_cause(error);
         match cause.downcast_ref::<Unanswered>() {
             Some(barred) => barred.clone(),
             None if error.is_timeout() => Unanswered::Silent(self.timeout),

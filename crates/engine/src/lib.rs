@@ -1,6 +1,6 @@
 //! The agent loop, the graph runner, the plugin kernel, and the ports through which they reach the world.
 //!
-//! Internal: this crate has no stable API. `longrun` re-exports the traits that users implement.
+//! Internal, but for the types that `longrun` re-exports: a change to those is a change to its API.
 //!
 //! The loop builds a request from the log, calls the model, runs the tools, and repeats. A graph runs
 //! nodes in super-steps, each in a scope of its own. Neither keeps a place of its own: each turn asks the

@@ -72,6 +72,7 @@ impl ModelError {
 
 impl ModelErrorKind {
     /// How a run ends when it gives up on this error.
+    #[doc(hidden)]
     pub fn stop_reason(self) -> StopReason {
         match self {
             Self::Transient { .. } => StopReason::ModelUnavailable,

@@ -35,11 +35,14 @@ impl Execution<'_> {
         if !self.scope.is_root() || !self.run.spec.breakpoints.lie_between(last, next) {
             return Ok(());
         }
-        let key =
-            format!("before {} in step {step}", Vec::from_iter(next.iter().map(AsRef::as_ref)).join(", "));
+        let next = Vec::from_iter(next.iter().map(AsRef::as_ref)).join(", ");
+        let key = format!("before {next} in step {step}");
         if !self.look(|strand| strand.turn.pauses.contains_key(&key)) {
             let request = Request {
-                reason: "the run asked to pause here".into(),
+                reason: format!(
+                    "it asked to pause before {}",
+                    if next.is_empty() { "its end" } else { &next }
+                ),
                 // It guards nothing, so whoever may start a run may let it go on.
                 approvers: vec![Approver::EndUser, Approver::Role(Role::Runner)],
                 ..self.request(RequestKind::Pause, &key, PAUSER, "{}".into())

@@ -125,7 +125,6 @@ pub struct RunInfo {
     pub parent: Option<RunId>,
     /// Its agent's, within what its parent had left.
     pub budget: Budget,
-    #[doc(hidden)]
     pub tenant: TenantId,
     /// Unlike its id, no other thread ever has this number.
     #[doc(hidden)]

@@ -140,5 +140,5 @@ fn instruct(moment: &Moment<'_>, more: &str) -> Decision {
 
 fn spec(name: &str, description: &str, properties: Value, required: &[&str]) -> ToolSpec {
     let parameters = json!({ "type": "object", "properties": properties, "required": required });
-    ToolSpec { name: name.to_owned(), description: description.to_owned(), parameters }
+    ToolSpec::new(name, description, parameters)
 }

@@ -37,7 +37,7 @@ pub struct SandboxSettings {
     /// At once in this process. More wait.
     pub max_calls: u32,
     /// The user and group that commands run as when Longrun is root, whom no limit on processes binds.
-    pub user: u32,
+    pub uid: u32,
     /// By default `bwrap` on the PATH.
     pub bubblewrap: Option<PathBuf>,
     pub profiles: BTreeMap<String, Profile>,
@@ -77,7 +77,7 @@ impl Default for SandboxSettings {
             cache_size: ByteSize::gib(8),
             cache_ttl: Duration::from_secs(3600),
             max_calls: 32,
-            user: 65534,
+            uid: 65534,
             bubblewrap: None,
             profiles: BTreeMap::new(),
         }
@@ -158,8 +158,8 @@ impl SandboxSettings {
         if !(1..=4096).contains(&self.max_calls) {
             return Err(Invalid::new("sandbox.max_calls", "must be between 1 and 4096"));
         }
-        if self.user == 0 {
-            return Err(Invalid::new("sandbox.user", "must not be root"));
+        if self.uid == 0 {
+            return Err(Invalid::new("sandbox.uid", "must not be root"));
         }
         let check = |(name, profile): (_, &Profile)| {
             profile.check().map_err(|invalid| invalid.within(&format!("sandbox.profiles.{name}")))

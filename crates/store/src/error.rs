@@ -16,12 +16,17 @@ pub enum StoreError {
     Overloaded,
     #[error("this node is shutting down")]
     Closed,
-    #[error("database: {0}")]
+    #[error("database: {}", said(.0))]
     Database(#[from] sqlx::Error),
     #[error(transparent)]
     Codec(#[from] CodecError),
     #[error("stored data is damaged: {0}")]
     Damaged(String),
+}
+
+/// Without the line of Postgres's own source, which sqlx adds.
+fn said(error: &sqlx::Error) -> String {
+    error.as_database_error().map_or_else(|| error.to_string(), |error| error.message().to_owned())
 }
 
 impl StoreError {

@@ -12,3 +12,17 @@ pub mod receiver;
 pub mod services;
 pub mod slack;
 pub mod tools;
+
+use std::time::{Duration, Instant};
+
+/// Polls for something that gives no signal.
+pub async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
+    let deadline = Instant::now() + Duration::from_secs(60);
+    loop {
+        if let Some(found) = look().await {
+            return found;
+        }
+        assert!(Instant::now() < deadline, "gave up waiting until {what}");
+        tokio::time::sleep(Duration::from_millis(20)).await;
+    }
+}

@@ -70,7 +70,7 @@ impl Mailbox {
             "exchange": "chaos",
             "allow_hosts": ["127.0.0.1"],
             "allow_networks": ["127.0.0.1/32"],
-            "retries": vec!["200ms"; RETRIES],
+            "retry_delays": vec!["200ms"; RETRIES],
             "timeout": "1s",
         })
     }

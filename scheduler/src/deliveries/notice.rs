@@ -49,7 +49,7 @@ fn describe(asker: RunId, request: &Request) -> Value {
         "id": request.id.to_string(),
         "run_id": asker,
         "kind": request.kind,
-        "tool": request.tool,
+        "name": request.tool,
         "arguments": short(&request.arguments),
         "reason": short(&request.reason),
         "expire_time": request.deadline.map(Timestamp::rfc3339),

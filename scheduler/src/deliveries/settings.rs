@@ -24,7 +24,7 @@ pub struct DeliverySettings {
     allow_hosts: Vec<String>,
     allow_networks: Vec<String>,
     /// The pause before each further attempt.
-    retries: Vec<Serde<Duration>>,
+    retry_delays: Vec<Serde<Duration>>,
     #[serde(with = "humantime_serde")]
     pub(super) timeout: Duration,
 }
@@ -45,7 +45,7 @@ impl Default for DeliverySettings {
             exchange: None,
             allow_hosts: Vec::new(),
             allow_networks: Vec::new(),
-            retries: seconds.map(|seconds| Duration::from_secs(seconds).into()).into(),
+            retry_delays: seconds.map(|seconds| Duration::from_secs(seconds).into()).into(),
             timeout: Duration::from_secs(15),
         }
     }
@@ -74,12 +74,12 @@ impl DeliverySettings {
 
     /// The pause after so many attempts, unless that was the last.
     pub(super) fn pause(&self, attempts: i64) -> Option<Duration> {
-        self.retries.get(usize::try_from(attempts - 1).ok()?).map(|pause| **pause)
+        self.retry_delays.get(usize::try_from(attempts - 1).ok()?).map(|pause| **pause)
     }
 
     fn check(&self) -> Result<(), Invalid> {
         limits::check_duration("timeout", self.timeout)?;
-        self.retries.iter().try_for_each(|pause| limits::check_duration("retries", **pause))?;
+        self.retry_delays.iter().try_for_each(|pause| limits::check_duration("retry_delays", **pause))?;
         let plain = |name: &String| name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.:".contains(c));
         if self
             .exchange

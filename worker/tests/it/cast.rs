@@ -73,7 +73,7 @@ impl Cast {
     pub fn add_tools(self: &Arc<Self>, catalog: &mut Catalog) {
         for name in ["look", "charge"] {
             let parameters = json!({ "type": "object", "required": ["label"] });
-            let spec = ToolSpec { name: name.into(), description: String::new(), parameters };
+            let spec = ToolSpec::new(name, "", parameters);
             catalog.add_tool(Arc::new(Prop { spec, cast: Arc::clone(self) }));
         }
         catalog.add_tool(Arc::new(FollowUp::new(self.control.clone())));

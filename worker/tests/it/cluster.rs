@@ -15,9 +15,9 @@ use longrun_engine::catalog::Catalog;
 use longrun_scheduler::{Scheduler, SchedulerSettings};
 use longrun_store::{Store, StoreSettings};
 use longrun_testkit::services::TestDatabase;
+pub use longrun_testkit::until;
 use longrun_worker::{Worker, WorkerSettings};
 use serde_json::json;
-use tokio::time::Instant;
 use tokio_util::{sync::CancellationToken, task::AbortOnDropHandle};
 
 /// A scheduler on Postgres first watches for one lease. After that it sees a death in two heartbeats.
@@ -129,16 +129,4 @@ pub fn worker(control: &Control, catalog: Catalog) -> Worker {
 
 pub fn spawn(worker: Worker) -> Process {
     AbortOnDropHandle::new(tokio::spawn(worker.run(CancellationToken::new())))
-}
-
-/// Polls for something of which the database gives no signal.
-pub async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    loop {
-        if let Some(found) = look().await {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(25)).await;
-    }
 }

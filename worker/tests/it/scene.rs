@@ -96,7 +96,7 @@ impl Scene {
     pub fn add_tools(self: &Arc<Self>, catalog: &mut Catalog) {
         for name in ["look", "charge", "refund"] {
             let parameters = json!({ "type": "object", "required": ["label"] });
-            let spec = ToolSpec { name: name.into(), description: String::new(), parameters };
+            let spec = ToolSpec::new(name, "", parameters);
             catalog.add_tool(Arc::new(Prop { spec, scene: Arc::clone(self) }));
         }
     }

@@ -10,7 +10,7 @@ use parking_lot::RwLock;
 use serde_json::Value;
 use tokio::{sync::Mutex, time::Instant};
 use tonic::Status;
-use url::{Host, Url};
+use url::Url;
 
 use crate::error::issuer_unavailable;
 
@@ -36,11 +36,8 @@ struct KeySet {
 }
 
 pub(super) fn check_url(text: &str) -> Result<Url, String> {
-    let is_safe = |url: &Url| match (url.scheme(), url.host()) {
-        ("https", _) | ("http", Some(Host::Domain("localhost"))) => true,
-        ("http", Some(Host::Ipv4(address))) => address.is_loopback(),
-        ("http", Some(Host::Ipv6(address))) => address.is_loopback(),
-        _ => false,
+    let is_safe = |url: &Url| {
+        url.scheme() == "https" || (url.scheme() == "http" && longrun_core::hosts::is_loopback(url))
     };
     Url::parse(text)
         .ok()

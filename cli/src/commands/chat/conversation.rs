@@ -19,7 +19,7 @@ use super::{
 };
 use crate::{
     Client, Error, Result,
-    commands::{Outcome, Session, files, follow, memory, output::clean},
+    commands::{Outcome, Session, files, memory, output::clean, silence},
 };
 
 pub struct Unsent {
@@ -219,8 +219,8 @@ impl<'a> Conversation<'a> {
             Some(Kind::Accepted(run)) => {
                 self.attend(&run)?;
                 self.chores.push(Box::pin(async move {
-                    follow::note_queue(client, &run).await;
-                    follow::note_pause(client, &run).await;
+                    silence::note_queue(client, &run).await;
+                    silence::note_pause(client, &run).await;
                     Ok(())
                 }));
             }

@@ -43,7 +43,7 @@ pub(super) struct Chat {
     /// An applied agent (name, name@3, name@label), or an agent file, which is applied first
     agent: String,
     /// Resume this thread, or create it [default: a new one]
-    #[arg(long, value_name = "ID")]
+    #[arg(long, value_name = "ID", value_parser = clap::builder::NonEmptyStringValueParser::new())]
     thread: Option<String>,
     /// Resume the thread of the agent's latest run for the same end user, or for none
     #[arg(long = "continue", short = 'c', conflicts_with = "thread")]

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use longrun_core::breakpoints::PAUSER;
 use longrun_proto::{
     v1::{Request, RequestKind, Run, StopReason, Thread, ToolCall},
     well_known::{Duration, Timestamp},
@@ -118,7 +119,12 @@ fn paragraph(request: &Request, target: &str) -> String {
         ),
         _ => ("the result of", format!("{answer}\n{deny}")),
     };
-    let call = request.call.as_ref().map(call).unwrap_or_default();
+    let call = request
+        .call
+        .as_ref()
+        .filter(|it| it.name != PAUSER)
+        .map(|it| format!(": {}", call(it)))
+        .unwrap_or_default();
     let until = request.expire_time.map(|at| format!(", until {},", time(Some(at)))).unwrap_or_default();
     let who = match request.scope.as_str() {
         "" => "The run".to_owned(),
@@ -129,14 +135,15 @@ fn paragraph(request: &Request, target: &str) -> String {
     } else {
         format!(" ({})", clean::line(&request.reason))
     };
-    format!("{who} waits{until} for {what}: {call}{why}\n{commands}\n")
+    format!("{who} waits{until} for {what}{call}{why}\n{commands}\n")
 }
 
-fn metadata(metadata: &BTreeMap<String, String>) -> String {
+pub fn metadata(metadata: &BTreeMap<String, String>) -> String {
     metadata.iter().map(|(key, value)| format!("{key}={value}")).collect::<Vec<_>>().join(", ")
 }
 
 pub fn fields(fields: &[(&str, String)]) -> String {
     let given = fields.iter().filter(|(_, value)| !value.is_empty());
-    given.map(|(name, value)| format!("{name:9} {}", clean::line(value))).collect::<Vec<_>>().join("\n")
+    let width = given.clone().map(|(name, _)| name.len()).fold(9, usize::max);
+    given.map(|(name, value)| format!("{name:width$} {}", clean::line(value))).collect::<Vec<_>>().join("\n")
 }

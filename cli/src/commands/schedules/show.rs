@@ -3,7 +3,7 @@
 use jiff::tz::TimeZone;
 use longrun_proto::{
     v1::{Occurrence, Schedule, Timing, input, timing::Rule},
-    well_known::Timestamp,
+    well_known::{Struct, Timestamp},
 };
 
 use crate::commands::output::describe::{self, duration, time, word};
@@ -33,6 +33,10 @@ pub(super) fn schedule(schedule: &Schedule) -> String {
         Some(input::Kind::Json(value)) => serde_json::to_string(&value).unwrap_or_default(),
         _ => String::new(),
     };
+    let json =
+        |object: Option<Struct>| object.and_then(|it| serde_json::to_string(&it).ok()).unwrap_or_default();
+    let pauses = run.pause_before.iter().map(|node| format!("before {node}"));
+    let pauses = pauses.chain(run.pause_after.iter().map(|node| format!("after {node}")));
     describe::fields(&[
         ("schedule", schedule.name.clone()),
         ("state", state(schedule).into()),
@@ -50,12 +54,18 @@ pub(super) fn schedule(schedule: &Schedule) -> String {
         ("input", input),
         ("thread", run.thread_id),
         ("user", run.user),
+        ("context", json(run.context)),
+        ("overrides", json(run.overrides)),
+        ("writes", json(run.writes)),
+        ("metadata", describe::metadata(&run.metadata)),
+        ("step limit", run.step_limit.map(|limit| limit.to_string()).unwrap_or_default()),
+        ("pauses", pauses.collect::<Vec<_>>().join(", ")),
         ("queue", run.queue),
         ("priority", if run.priority == 0 { String::new() } else { run.priority.to_string() }),
         ("concurrency", run.concurrency.map(|it| format!("{} of {}", it.limit, it.key)).unwrap_or_default()),
         ("timeout", duration(run.timeout)),
         ("webhook", run.webhook),
-        ("ttl", duration(run.thread_ttl)),
+        ("thread ttl", duration(run.thread_ttl)),
         ("made by", schedule.creator_run_id.clone()),
     ])
 }

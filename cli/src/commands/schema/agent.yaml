@@ -96,7 +96,7 @@ $defs:
           max_rounds: { type: integer, minimum: 0 }
           max_stalled_rounds: { type: integer, minimum: 0 }
           max_time: { $ref: "#/$defs/duration" }
-          max_tokens: { type: integer, minimum: 0 }
+          max_total_tokens: { type: integer, minimum: 0 }
       todos:
         type: [boolean, object]
         properties: {}

@@ -76,7 +76,7 @@ properties:
       exchange: { type: string }
       allow_hosts: { items: { type: string } }
       allow_networks: { items: { type: string } }
-      retries: { items: { $ref: "#/$defs/duration" } }
+      retry_delays: { items: { $ref: "#/$defs/duration" } }
       timeout: { $ref: "#/$defs/duration" }
   retention:
     properties:
@@ -93,7 +93,7 @@ properties:
       cache_size: { $ref: "#/$defs/size" }
       cache_ttl: { $ref: "#/$defs/duration" }
       max_calls: { type: integer, minimum: 0 }
-      user: { type: integer, minimum: 0 }
+      uid: { type: integer, minimum: 0 }
       bubblewrap: { type: string }
       profiles: { additionalProperties: { $ref: "#/$defs/profile" } }
   web_fetch:

@@ -51,7 +51,7 @@ pub(super) enum Threads {
     /// Remove a thread with its log, its runs and their children's threads
     Delete(Named),
     /// Set entries of a thread's metadata, and keep the others
-    Label {
+    Update {
         #[command(flatten)]
         named: Named,
         /// The entries
@@ -71,7 +71,7 @@ pub(super) enum Threads {
     /// Store a thread that was exported, and print its id
     Import(archive::Import),
     /// Replace fields of an idle thread's state
-    Update {
+    UpdateState {
         #[command(flatten)]
         named: Named,
         /// An object, or @FILE. Null removes a field
@@ -172,12 +172,12 @@ impl Threads {
             Self::Delete(Named { thread }) => {
                 out.acknowledge(&client.call(DeleteThreadRequest { thread_id: thread }).await?)?;
             }
-            Self::Label { named, metadata } => {
+            Self::Update { named, metadata } => {
                 let request =
                     UpdateThreadRequest { thread_id: named.thread, metadata: metadata.into_iter().collect() };
                 out.acknowledge(&present(client.call(request).await?.thread)?)?;
             }
-            Self::Update { named, values, reduce, at } => {
+            Self::UpdateState { named, values, reduce, at } => {
                 let (values, writes) = if reduce { (None, Some(values)) } else { (Some(values), None) };
                 let request =
                     UpdateThreadStateRequest { thread_id: named.thread, values, writes, checkpoint: at };

@@ -44,7 +44,7 @@ mod secrets;
 mod skills;
 mod steering;
 mod subagents;
-mod support;
+pub mod support;
 mod teams;
 mod telemetry;
 mod text;

@@ -123,3 +123,11 @@ async fn a_run_streams_over_grpc_web(shape: Shape) {
     assert_eq!((&*shown(&updates).0, ended(&updates).status()), ("re: hi", RunStatus::Succeeded));
     assert_has(&String::from_utf8_lossy(rest), "grpc-status:0");
 }
+
+#[tokio::test]
+async fn a_browser_is_led_to_the_console_and_told_of_a_wrong_path() {
+    let stage = Stage::start(Shape::Serve).await;
+    let get = async |path: &str| http().get(format!("{}{path}", stage.api.url)).send().await.unwrap();
+    assert_eq!(get("/").await.url().path(), "/console");
+    assert_eq!(get("/v1/threads").await.status(), 404);
+}

@@ -339,8 +339,7 @@ async fn a_rust_tool_reads_a_secret_that_neither_its_error_nor_its_panic_puts_in
     let (data, model) = (TempDir::new().unwrap(), longrun_testkit::model::ModelServer::start(obey).await);
     let config = json!({ "providers": { "p": { "kind": "openai", "base_url": model.base_url() } } });
     let config = longrun::Config::parse(&config.to_string()).unwrap();
-    let spec =
-        ToolSpec { name: "t".into(), description: String::new(), parameters: json!({ "type": "object" }) };
+    let spec = ToolSpec::new("t", "", json!({ "type": "object" }));
     let longrun =
         Longrun::builder().config(config).data_dir(data.path()).tool(Careless(spec)).open().await.unwrap();
     longrun.start();

@@ -16,4 +16,8 @@ async fn a_variant_follows_its_agent_with_its_own_context(shape: Shape) {
     assert_eq!(stage.api.ask(own).await, "own");
     stage.yaml("instructions: say now {{ context.plan }}").await;
     assert_eq!(stage.api.ask(as_gold()).await, "now gold");
+
+    let target = Some(PauseTarget { agent: "gold".into(), ..Default::default() });
+    let refusal = stage.api.invalid(PauseRunsRequest { target, reason: String::new() }, "target.agent").await;
+    assert_has(&refusal, "runs as `a`");
 }

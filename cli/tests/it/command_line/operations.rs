@@ -79,7 +79,7 @@ async fn runs_are_cancelled_and_retried_by_filter() {
     }
 
     home.run(&["runs", "retry", "--since", "2999-01-01T00:00:00Z"]).await.exits(0).says("No run matches");
-    home.run(&["runs", "retry", "--reason", "boredom"]).await.exits(2).says("no stop reason");
+    home.run(&["runs", "retry", "--stop-reason", "boredom"]).await.exits(2).says("no stop reason");
     assert_eq!(
         Vec::from_iter(home.run(&["runs", "retry", "--all", "--dry-run"]).await.stdout.lines()),
         failed
@@ -89,11 +89,24 @@ async fn runs_are_cancelled_and_retried_by_filter() {
         .await
         .exits(2)
         .says("--user");
-    let retry = ["runs", "retry", "--reason", "model_auth", "--since", "1h"];
+    let retry = ["runs", "retry", "--stop-reason", "model_auth", "--since", "1h"];
     let retried = home.run(&retry).await.exits(1).says(&format!("{} was not retried", failed[2])).stdout;
     assert_eq!(retried.lines().count(), 2);
     for (run, output) in retried.lines().zip(["re: one", "re: two"]) {
         assert_eq!(home.run(&["runs", "wait", run]).await.line(), output);
     }
     assert_eq!(home.run(&retry).await.stdout, retried);
+}
+
+#[tokio::test]
+async fn a_run_that_does_not_move_says_why() {
+    let (home, _model) = Home::with_model(|_| Reply::error(503, "overloaded")).await;
+    let (_server, home) = home.serve("serve").await;
+    let mut unserved = home.start(&["run", "a.yaml", "hi", "--queue", "gpu"]);
+    let mut failing = home.start(&["run", "a.yaml", "hi"]);
+    failing.stderr.shows("A model call failed").await;
+    unserved.stderr.shows("no worker is on the queue `gpu`").await;
+    let paused = home.run(&["run", "a.yaml", "hi", "--pause-before", "model"]).await;
+    paused.exits(3).says("leave to go on (it asked to pause before model)");
+    home.run(&["run", "a.yaml", "hi", "--thread", ""]).await.exits(2).says("--thread");
 }

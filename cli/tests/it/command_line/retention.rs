@@ -3,7 +3,7 @@ use super::home::Home;
 #[tokio::test]
 async fn threads_expire_and_users_are_erased_from_the_command_line() {
     let (home, _model) = Home::with_parrot().await;
-    for run in ["own --ttl 1s", "hers --user ann --ttl 1h", "kept --ttl 1s", "plain"] {
+    for run in ["own --thread-ttl 1s", "hers --user ann --thread-ttl 1h", "kept --thread-ttl 1s", "plain"] {
         home.words(&format!("run a.yaml hi --thread {run}")).await.exits(0);
     }
     home.words("threads ttl kept 30d").await.exits(0);

@@ -98,6 +98,12 @@ async fn schedules_are_applied_from_files_and_a_mistake_is_shown_at_its_line() {
         home.words("schedules apply digest.yaml").await.exits(0);
         home.words("schedules list").await.prints(state);
     }
+    home.write(
+        "digest.yaml",
+        format!("{file}context: {{ team: red }}\nstep_limit: 7\npause_before: [tools]"),
+    );
+    home.words("schedules apply digest.yaml").await.exits(0);
+    home.words("schedules get digest").await.prints("red").prints("step limit 7").prints("before tools");
     home.words("schedules get digest").await.prints("Europe/Paris").prints("replace").prints("Sum up.");
 }
 
@@ -105,7 +111,7 @@ async fn schedules_are_applied_from_files_and_a_mistake_is_shown_at_its_line() {
 async fn a_runs_webhook_is_listed_when_it_fails_and_redelivered() {
     let (home, _model) = Home::with_parrot().await;
     let receiver = Receiver::start(|_, index| Answer::Status(if index == 0 { 500 } else { 204 })).await;
-    home.write("longrun.yaml", "deliveries: { allow_hosts: [127.0.0.1], retries: [] }");
+    home.write("longrun.yaml", "deliveries: { allow_hosts: [127.0.0.1], retry_delays: [] }");
     home.run(&["run", "a.yaml", "hi", "--webhook", &receiver.url()]).await.exits(0);
     let secret = home.words("deliveries secret --rotate").await.line();
 

@@ -17,7 +17,7 @@ async fn a_thread_is_created_found_and_deleted() {
     {
         assert_eq!(home.run(&["threads", "list", "-q", flag, value]).await.line(), listed);
     }
-    home.run(&["threads", "label", id, "more=yes"]).await.exits(0);
+    home.run(&["threads", "update", id, "more=yes"]).await.exits(0);
     home.run(&["threads", "get", id]).await.prints("k=v").prints("more=yes");
     home.run(&["threads", "delete", id]).await.exits(0);
     home.run(&["threads", "get", id]).await.exits(1);
@@ -58,7 +58,7 @@ async fn history_can_be_read_changed_and_forked() {
     let checkpoints = home.run(&["threads", "checkpoints", "t"]).await.line();
     let before = checkpoints.lines().find(|row| row.contains("before_run") && row.contains(&second)).unwrap();
     let before = before.split(' ').next().unwrap();
-    home.run(&["threads", "update", "t", r#"{"mood": "good"}"#]).await.exits(0);
+    home.run(&["threads", "update-state", "t", r#"{"mood": "good"}"#]).await.exits(0);
     home.run(&["threads", "state", "t"]).await.prints(r#"{"mood":"good"}"#).prints("user: two");
     let earlier = home.run(&["threads", "state", "t", "--at", before, "--json"]).await.json();
     assert_eq!((earlier["messages"].as_array().unwrap().len(), earlier["values"].get("mood")), (2, None));
@@ -104,7 +104,7 @@ async fn a_run_writes_state_pauses_and_is_deleted() {
     let run = home.latest_run().await;
     home.run(&["runs", "approve", &run]).await.exits(0);
     assert_eq!(home.run(&["runs", "wait", &run]).await.line(), "re: hi");
-    home.run(&["threads", "update", "t", r#"{"notes": ["two"]}"#, "--reduce"]).await.exits(0);
+    home.run(&["threads", "update-state", "t", r#"{"notes": ["two"]}"#, "--reduce"]).await.exits(0);
     home.run(&["threads", "state", "t"]).await.prints(r#"{"notes":["one","two"]}"#);
     home.run(&["runs", "delete", &run]).await.exits(0);
     home.run(&["runs", "get", &run]).await.exits(1);

@@ -95,7 +95,7 @@ async fn after_a_crash_only_the_unfinished_node_runs_again_and_with_its_key() {
     let mut both = [puppet.node().await, puppet.node().await];
     both.sort_by_key(|node| node.request.scope.clone());
     let [left, right] = both;
-    assert_ne!(left.request.key, right.request.key);
+    assert_ne!(left.request.call_key, right.request.call_key);
     left.give(json!("L"));
     watch.until(|screen| screen.count(|kind| matches!(kind, Kind::NodeFinished(_))) == 1).await;
 
@@ -119,7 +119,7 @@ async fn by_default_a_person_decides_whether_an_interrupted_node_runs_again() {
 
     within(cluster.client().approve(&request)).await.unwrap();
     let second = puppet.node().await;
-    assert_eq!(second.request.key, first.request.key);
+    assert_eq!(second.request.call_key, first.request.call_key);
     second.give(json!("refunded"));
     assert_eq!(watch.output().await, "refunded");
 }

@@ -21,7 +21,7 @@ async fn a_call_keeps_its_key_when_its_worker_is_killed() {
         assert_eq!(cluster.model.requests().len(), 2);
 
         say(&cluster, &format!("call x__{tool}")).await;
-        assert_ne!(puppet.tool().await.request.key, first.request.key);
+        assert_ne!(puppet.tool().await.request.call_key, first.request.call_key);
     }
 }
 
@@ -47,7 +47,7 @@ async fn ask_leaves_the_repeat_to_a_person() {
 
     within(cluster.client().approve(&request)).await.unwrap();
     let second = puppet.tool().await;
-    assert_eq!(second.request.key, first.request.key);
+    assert_eq!(second.request.call_key, first.request.call_key);
     second.say("found");
     assert_eq!(watch.output().await, "found");
 }

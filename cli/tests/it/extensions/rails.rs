@@ -152,7 +152,7 @@ async fn a_rail_repeats_a_call_with_its_key_and_rewrites_its_result() {
     let (cluster, puppet) = guarded_at(&[ToolError, AfterToolCall]).await;
     let mut watch = say(&cluster, "call x__refund").await;
     let first = puppet.tool().await;
-    let key = first.request.key.clone();
+    let key = first.request.call_key.clone();
     first.fail(Status::unavailable("gone"));
     let moment = puppet.rail().await;
     let Some(Subject::Call(call)) = &moment.request.subject else { panic!() };
@@ -160,7 +160,7 @@ async fn a_rail_repeats_a_call_with_its_key_and_rewrites_its_result() {
     moment.decide([Retry(decision::Retry {})]);
 
     let second = puppet.tool().await;
-    assert_eq!(second.request.key, key);
+    assert_eq!(second.request.call_key, key);
     second.say("card 4242");
     let parts = vec![Part::text("card ****")];
     puppet.rail().await.decide([rewriting(rewrite::Kind::Content(rewrite::Content { parts }))]);
@@ -218,14 +218,14 @@ async fn what_a_rail_remembers_outlives_its_worker() {
     let (cluster, puppet) = cluster(DescribeResponse { rails, ..usual() }, GUARDED).await;
     let mut watch = say(&cluster, "call x__lookup").await;
     let moment = puppet.rail().await;
-    assert_eq!(moment.request.memory_json, "null");
+    assert_eq!(moment.request.remembered_json, "null");
     moment.decide([RememberJson(r#"{"strikes": 1}"#.into())]);
 
     let _in_flight = puppet.tool().await;
     crash(&cluster).await;
     puppet.tool().await.say("found");
     let moment = puppet.rail().await;
-    assert_eq!(parsed(&moment.request.memory_json), json!({ "strikes": 1 }));
+    assert_eq!(parsed(&moment.request.remembered_json), json!({ "strikes": 1 }));
     moment.decide([]);
     assert_eq!(watch.output().await, "found");
 }

@@ -120,9 +120,7 @@ impl Plugin for Bundle {
     }
 
     async fn start(&self, host: &mut Host) -> Result<(), Failure> {
-        let own = |name: &str| {
-            Own(ToolSpec { name: name.into(), description: String::new(), parameters: json!({}) })
-        };
+        let own = |name: &str| Own(ToolSpec::new(name, "", json!({})));
         host.model("own", own("model"));
         host.tool(own("tool"));
         host.node(own("node"));

@@ -74,8 +74,7 @@ async fn every_mount_point_fires_and_in_exactly_one_layer() {
         diary.lock().unwrap().push(moment.point);
         Decision::Proceed
     });
-    let unplugged =
-        Unplugged(ToolSpec { name: "phone".into(), description: String::new(), parameters: json!({}) });
+    let unplugged = Unplugged(ToolSpec::new("phone", "", json!({})));
     let script = move |request: &Asked| match request.index {
         0 => Reply::error(503, "busy"),
         1 => Reply::calls("phone", json!({})).gate(&held),
@@ -208,6 +207,11 @@ async fn a_rail_skips_denies_retries_or_finishes() {
     for (text, output, requests) in cases {
         let run = program.run(text).await;
         assert_eq!((&*run.output, program.model.take_requests().len()), (output, requests), "{run:?}");
+        let listed =
+            longrun::v1::ListMessagesRequest { thread_id: run.thread_id.clone(), ..Default::default() };
+        let listed = program.client.call(listed).await.unwrap().messages;
+        let revision = listed.into_iter().find(|it| it.source() == longrun::v1::MessageSource::Revision);
+        assert_eq!(revision.map(|it| it.message.unwrap().text()), (text == "retry").then(String::new));
         let next = CreateRunRequest { thread_id: run.thread_id, ..CreateRunRequest::new("a", "next") };
         assert_eq!(program.client.run(next).outcome().await.unwrap().status(), RunStatus::Succeeded);
         assert!(program.model.take_requests().iter().all(|request| request.refusal.is_none()));

@@ -103,7 +103,7 @@ settings! {
         #[serde(skip_serializing_if = "is_default", with = "humantime_serde")]
         max_time: Option<Duration> = None,
         #[serde(skip_serializing_if = "is_default")]
-        max_tokens: Option<u64> = None,
+        max_total_tokens: Option<u64> = None,
     }
     Todos {}
     Subagents {

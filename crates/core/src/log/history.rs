@@ -5,7 +5,7 @@ use std::sync::Arc;
 use super::{Branch, Entry, Event, Fold, Source};
 use crate::{
     id::{RunId, Seq},
-    message::Message,
+    message::{Assistant, Message},
     prompt::Prompt,
     time::Timestamp,
 };
@@ -44,7 +44,12 @@ pub struct SentRequest {
 
 /// The message that people read for an entry, if it has one and was not rewound.
 pub fn transcribe(branch: &Branch, entry: &Entry) -> Option<Arc<Message>> {
-    (entry.scope.is_root() && branch.contains(entry.seq)).then(|| entry.event.message())?
+    if !entry.scope.is_root() || !branch.contains(entry.seq) {
+        return None;
+    }
+    // Or a reply that a rail took all text from would seem to stand.
+    let emptied = || Arc::new(Message::Assistant(Assistant::default()));
+    entry.event.message().or_else(|| matches!(entry.event, Event::ReplyRevised { .. }).then(emptied))
 }
 
 /// Every checkpoint of a log, oldest first.

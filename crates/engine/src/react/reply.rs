@@ -24,9 +24,9 @@ impl Execution<'_> {
         let (writer, seen) = (&self.run.writer, self.run.writer.seen());
         // Counted from the log, so the limit holds across workers.
         if self.look(|strand| strand.turn.replies) >= max_steps {
-            let detail = format!(
-                "the model was still going after {max_steps} steps; raise `max_steps` if it needs more"
-            );
+            let limit = if self.run.spec.step_limit == Some(max_steps) { "step_limit" } else { "max_steps" };
+            let detail =
+                format!("the model was still going after step {max_steps}; raise `{limit}` if it needs more");
             return Err(Stop::new(StopReason::StepLimit, detail).into());
         }
         if self.is_winding_down() {

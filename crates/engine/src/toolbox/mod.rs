@@ -171,7 +171,7 @@ fn select(
         let policy = find(ToolName::One { server, tool: &own.name }).over(&find(ToolName::All { server }));
         let policy = ToolEntry { name: format!("{server}.{}", own.name), ..policy };
         (
-            ToolSpec { name: model_name(server, &own.name), ..own.clone() },
+            ToolSpec::new(model_name(server, &own.name), &own.description, own.parameters.clone()),
             policy,
             Executor::Tool(Arc::clone(tool)),
         )

@@ -143,11 +143,7 @@ pub(super) fn local(
     kit: &Kit,
     catalog: &Catalog,
 ) -> Option<(ToolSpec, Executor)> {
-    let spec = |description: &str, parameters| ToolSpec {
-        name: name.to_owned(),
-        description: description.to_owned(),
-        parameters,
-    };
+    let spec = |description: &str, parameters| ToolSpec::new(name, description, parameters);
     let object =
         |properties, required| json!({ "type": "object", "properties": properties, "required": [required] });
     if let Some(client) = &entry.client {

@@ -2,25 +2,14 @@
 
 use std::sync::Arc;
 
-use longrun_core::message::{Message, Part, ToolResult};
+use longrun_core::message::{self, Message};
 
-pub const BYTES_PER_TOKEN: u64 = 4;
-const TOKENS_PER_IMAGE: u64 = 1500;
+pub const BYTES_PER_TOKEN: u64 = message::BYTES_PER_TOKEN as u64;
 const TOKENS_PER_MESSAGE: u64 = 4;
 
 /// An estimate.
 pub fn tokens(messages: &[Arc<Message>]) -> u64 {
-    let of_part = |part: &Part| match part {
-        Part::Text(text) => text.len() as u64 / BYTES_PER_TOKEN,
-        Part::Image(_) => TOKENS_PER_IMAGE,
-    };
-    let of = |message: &Arc<Message>| match &**message {
-        Message::User(parts) | Message::Tool(ToolResult { content: parts, .. }) => {
-            parts.iter().map(of_part).sum()
-        }
-        other => other.bytes() as u64 / BYTES_PER_TOKEN,
-    };
-    messages.iter().map(|message| TOKENS_PER_MESSAGE + of(message)).sum()
+    messages.iter().map(|message| TOKENS_PER_MESSAGE + message.weight() as u64 / BYTES_PER_TOKEN).sum()
 }
 
 /// How many messages to replace so that about `keep` tokens stay. A call goes with its results, what a user
@@ -55,7 +44,7 @@ mod tests {
         let asks = |ids: &[&str]| {
             Message::Assistant(Assistant { calls: ids.iter().map(|id| call(id)).collect(), ..<_>::default() })
         };
-        let result = |id, bytes| Message::Tool(ToolResult::text(id, "x".repeat(bytes)));
+        let result = |id, bytes| Message::Tool(message::ToolResult::text(id, "x".repeat(bytes)));
         let history = [
             Message::user("go"),
             asks(&["a", "b"]),

@@ -169,13 +169,13 @@ impl Rounds {
 
     /// The limit that allows no further round.
     fn limit(&self, execution: &Execution<'_>, progress: &Progress) -> Option<String> {
-        let TaskLoop { max_rounds, max_stalled_rounds, max_time, max_tokens, .. } = self.settings;
+        let TaskLoop { max_rounds, max_stalled_rounds, max_time, max_total_tokens, .. } = self.settings;
         let run = execution.fold().run.clone()?;
         let reached = [
             (progress.stalled >= max_stalled_rounds, "max_stalled_rounds"),
             (progress.round >= max_rounds, "max_rounds"),
             (max_time.is_some_and(|time| Timestamp::now().since(run.started) >= time), "max_time"),
-            (max_tokens.is_some_and(|tokens| run.usage.tokens() >= tokens), "max_tokens"),
+            (max_total_tokens.is_some_and(|tokens| run.usage.tokens() >= tokens), "max_total_tokens"),
         ];
         let (_, limit) = reached.into_iter().find(|(reached, _)| *reached)?;
         Some(format!("the task loop reached its `{limit}` in round {}", progress.round))

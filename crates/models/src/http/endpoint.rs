@@ -5,7 +5,7 @@ use std::{sync::OnceLock, time::Duration};
 use longrun_core::invalid::Invalid;
 use longrun_engine::model::ModelErrorKind;
 use reqwest::{Client, redirect};
-use url::{Host, Url};
+use url::Url;
 
 use super::Failure;
 use crate::{Kind, ProviderSettings};
@@ -46,11 +46,7 @@ impl Endpoint {
     }
 
     pub fn is_local(&self) -> bool {
-        match self.completions.host() {
-            Some(Host::Ipv4(address)) => address.is_loopback(),
-            Some(Host::Ipv6(address)) => address.is_loopback(),
-            host => host == Some(Host::Domain("localhost")),
-        }
+        longrun_core::hosts::is_loopback(&self.completions)
     }
 
     pub fn client(&self) -> Result<&Client, Failure> {

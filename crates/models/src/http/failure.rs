@@ -53,9 +53,7 @@ impl Failure {
     }
 
     pub(super) fn transport(what: impl Into<String>, error: reqwest::Error) -> Self {
-        let error = error.without_url();
-        let root = std::iter::successors(Some(&error as &dyn Error), |error| (*error).source()).last();
-        Self::transient(what).detail(root.map(ToString::to_string).unwrap_or_default())
+        Self::transient(what).detail(longrun_core::root_cause(&error.without_url()).to_string())
     }
 
     pub fn detail(self, detail: impl Into<String>) -> Self {

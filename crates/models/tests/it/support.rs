@@ -63,11 +63,7 @@ pub async fn complete(providers: &Providers, request: &ModelRequest) -> Result<C
 }
 
 pub fn request(messages: impl IntoIterator<Item = Message>) -> ModelRequest {
-    let echo = ToolSpec {
-        name: "echo".into(),
-        description: "Echoes.".into(),
-        parameters: json!({"type": "object"}),
-    };
+    let echo = ToolSpec::new("echo", "Echoes.", json!({"type": "object"}));
     ModelRequest {
         model: ModelChoice { name: "p/m".into(), ..ModelChoice::default() },
         instructions: "Be brief.".into(),

@@ -57,7 +57,7 @@ impl Cache {
     pub fn open(settings: &SandboxSettings) -> io::Result<Arc<Self>> {
         let parent = settings.cache_dir.clone().unwrap_or_else(std::env::temp_dir);
         fs::create_dir_all(&parent)?;
-        let (parent, owner) = (parent.canonicalize()?, geteuid().is_root().then_some(settings.user));
+        let (parent, owner) = (parent.canonicalize()?, geteuid().is_root().then_some(settings.uid));
         let folder = tempfile::Builder::new().prefix(PREFIX).tempdir_in(&parent)?.keep();
         set_mode(&folder, if owner.is_some() { 0o711 } else { 0o700 })?;
         // It gets its name once it is locked.

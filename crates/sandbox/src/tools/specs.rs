@@ -60,7 +60,7 @@ pub(super) fn of(name: &str, asked: &agent::Sandbox, profile: &Profile) -> ToolS
         ),
     };
     let parameters = json!({ "type": "object", "properties": properties, "required": required });
-    ToolSpec { name: name.to_owned(), description, parameters }
+    ToolSpec::new(name, description, parameters)
 }
 
 fn shell(asked: &agent::Sandbox, profile: &Profile) -> String {

@@ -22,11 +22,11 @@ use longrun_store::{
     Admission, Admitted, Charge, Claim, Claimed, Commit, Delivery, DeliveryFilter, Idempotency, Landed,
     Lease, LeaseTerms, NewThread, Page, RunRecord, Store, StoreSettings, Then, ThreadRecord, Verdict,
 };
+pub use longrun_testkit::until;
 use longrun_testkit::{proxy::Proxy, services::TestDatabase};
 use serde_json::{Value, json};
 use sqlx::{AssertSqlSafe, Connection, Executor, PgConnection, SqliteConnection};
 use tempfile::TempDir;
-use tokio::time::Instant;
 
 pub const HOUR: Duration = Duration::from_secs(3600);
 static NO_BRAKES: longrun_core::brake::Brakes = longrun_core::brake::Brakes(Vec::new());
@@ -460,16 +460,4 @@ pub fn first<K>(size: usize) -> Page<K> {
 
 pub fn ids(runs: &[Claimed]) -> Vec<RunId> {
     runs.iter().map(|run| run.id).collect()
-}
-
-/// Polls for something of which the database gives no signal.
-pub async fn until<T>(what: &str, mut look: impl AsyncFnMut() -> Option<T>) -> T {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    loop {
-        if let Some(found) = look().await {
-            return found;
-        }
-        assert!(Instant::now() < deadline, "gave up waiting until {what}");
-        tokio::time::sleep(Duration::from_millis(10)).await;
-    }
 }

@@ -77,7 +77,7 @@ pub(super) fn observe(meter: &Meter) {
     gauge("longrun.workers", "", "Live workers that take runs", |survey, report| {
         queues(survey).for_each(|(name, queue)| report(queue.workers as f64, &[name]));
     });
-    gauge("longrun.outbox.backlog", "", "Deliveries that have not been made", |survey, report| {
+    gauge("longrun.deliveries.backlog", "", "Deliveries that have not been made", |survey, report| {
         report(survey.pending_deliveries as f64, &[KeyValue::new("status", "pending")]);
         report(survey.failed_deliveries as f64, &[KeyValue::new("status", "failed")]);
     });

@@ -59,7 +59,7 @@ impl Instruments {
             run_duration: seconds("longrun.run.duration", "From admission to the end, waits included", LONG),
             runs_ended: counter("longrun.runs.ended", "Runs that this process ended"),
             first_token: seconds(
-                "longrun.time_to_first_token",
+                "longrun.model_call.time_to_first_token",
                 "From a model request to its first text",
                 CALLS,
             ),
@@ -69,16 +69,16 @@ impl Instruments {
                 .f64_counter("longrun.cost")
                 .with_description("Their cost, by the operator's prices")
                 .build(),
-            provider_errors: counter("longrun.provider.errors", "Failed attempts at model calls"),
+            provider_errors: counter("longrun.model_call.errors", "Failed attempts at model calls"),
             tool_duration: seconds("longrun.tool_call.duration", "One try of a tool call", CALLS),
-            tool_errors: counter("longrun.tool.errors", "Tries that failed or returned an error"),
+            tool_errors: counter("longrun.tool_call.errors", "Tries that failed or returned an error"),
             takeovers: from_zero("longrun.takeovers", "Runs taken from dead workers"),
             fenced_writes: from_zero(
                 "longrun.fenced_writes",
                 "Commits refused because the run had another owner",
             ),
             unknown_outcomes: from_zero(
-                "longrun.unknown_outcomes",
+                "longrun.tool_call.unknown_outcomes",
                 "Tool calls that may or may not have taken effect",
             ),
             commit_duration: seconds(

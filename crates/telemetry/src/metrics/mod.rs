@@ -120,7 +120,7 @@ pub(crate) fn run_ended(tenant: &TenantId, status: Status, reason: &str, took: D
     all().run_duration.record(took.as_secs_f64(), std::slice::from_ref(&status));
     all()
         .runs_ended
-        .add(1, &[KeyValue::new("reason", reason.to_owned()), status, TENANT.of(tenant.as_str())]);
+        .add(1, &[KeyValue::new("stop_reason", reason.to_owned()), status, TENANT.of(tenant.as_str())]);
 }
 
 /// A `provider/model`, as labels.
@@ -139,7 +139,7 @@ impl Model {
     pub fn called(&self, took: Duration, error: Option<&'static str>) {
         all().model_duration.record(took.as_secs_f64(), &self.0);
         if let Some(kind) = error {
-            all().provider_errors.add(1, &[KeyValue::new("kind", kind), self.0[1].clone()]);
+            all().provider_errors.add(1, &[KeyValue::new("error.type", kind), self.0[1].clone()]);
         }
     }
 
@@ -164,7 +164,7 @@ pub fn tool_called(tool: &str, took: Duration, error: Option<&'static str>) {
     let tool = TOOL.of(tool);
     all().tool_duration.record(took.as_secs_f64(), std::slice::from_ref(&tool));
     if let Some(kind) = error {
-        all().tool_errors.add(1, &[KeyValue::new("kind", kind), tool]);
+        all().tool_errors.add(1, &[KeyValue::new("error.type", kind), tool]);
     }
 }
 

@@ -20,7 +20,7 @@ pub fn builtins() -> Vec<Arc<dyn Tool>> {
 fn spec(name: &str, description: &str, argument: &str) -> ToolSpec {
     let parameters =
         json!({ "type": "object", "properties": { argument: { "type": "string" } }, "required": [argument] });
-    ToolSpec { name: name.to_owned(), description: description.to_owned(), parameters }
+    ToolSpec::new(name, description, parameters)
 }
 
 fn take_string(mut call: Invocation, argument: &str) -> Result<String, ToolOutput> {

@@ -101,18 +101,18 @@ impl RemoteCall {
     }
 
     fn request(&self, call: &Invocation) -> Result<Encoded, Failure> {
-        let (name, key, scope) = (self.declared.spec.name.clone(), call.key.clone(), call.scope.clone());
+        let (name, call_key, scope) = (self.declared.spec.name.clone(), call.key.clone(), call.scope.clone());
         let (arguments_json, state_json) = (json::text(&call.arguments), json::text(&call.state));
         let run = Some(moment::run(&call.run));
         match self.kind {
             Kind::Tool => Encoded::new(
                 "CallTool",
-                &v1::CallToolRequest { name, arguments_json, key, run, scope, state_json },
+                &v1::CallToolRequest { name, arguments_json, call_key, run, scope, state_json },
             ),
             Kind::Node => {
                 let messages = call.history.iter().map(|message| write::message(message)).collect();
                 let request =
-                    v1::RunNodeRequest { name, arguments_json, key, run, scope, state_json, messages };
+                    v1::RunNodeRequest { name, arguments_json, call_key, run, scope, state_json, messages };
                 Encoded::new("RunNode", &request)
             }
         }

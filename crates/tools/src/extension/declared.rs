@@ -78,7 +78,7 @@ fn callable(declaration: CallDeclaration) -> Result<Callable, Invalid> {
         Duration::from_secs(part(it.seconds)).saturating_add(Duration::from_nanos(part(it.nanos.into())))
     });
     timeout.map(|timeout| limits::check_duration("timeout", timeout)).transpose()?;
-    Ok(Callable { spec: ToolSpec { name, description, parameters: parameters.into() }, idempotent, timeout })
+    Ok(Callable { spec: ToolSpec::new(name, description, parameters.into()), idempotent, timeout })
 }
 
 fn mounted(declaration: RailDeclaration) -> Result<Mounted, Invalid> {

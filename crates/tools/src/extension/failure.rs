@@ -42,5 +42,5 @@ impl From<Status> for Failure {
 
 /// The innermost cause, which is the one that says what happened.
 pub fn cause(error: &(dyn std::error::Error + 'static)) -> String {
-    std::iter::successors(Some(error), |error| error.source()).last().unwrap_or(error).to_string()
+    longrun_core::root_cause(error).to_string()
 }

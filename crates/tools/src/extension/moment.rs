@@ -49,7 +49,7 @@ pub fn request(rail: &Mounted, moment: &Moment<'_>) -> v1::DecideRequest {
         point: point.map_or(MountPoint::Unspecified, |(_, wire)| *wire).into(),
         run: Some(run(moment.run)),
         scope: moment.scope.to_owned(),
-        memory_json: moment.memory.to_string(),
+        remembered_json: moment.memory.to_string(),
         usage: Some(write::usage(moment.usage)),
         history: history.iter().map(|message| write::message(message)).collect(),
         state_json: if rail.reads_state { json::text(moment.state) } else { String::new() },

@@ -1,6 +1,6 @@
 //! What a request without an answer means: was it executed?
 
-use std::{error::Error, io};
+use std::io;
 
 use rmcp::{
     ServiceError,
@@ -48,10 +48,7 @@ impl From<reqwest::Error> for Failure {
     fn from(error: reqwest::Error) -> Self {
         // The address may hold a token.
         let error = error.without_url();
-        let mut cause: &dyn Error = &error;
-        while let Some(source) = cause.source() {
-            cause = source;
-        }
+        let cause = longrun_core::root_cause(&error);
         if error.is_connect() {
             Self::Disconnected(format!("cannot connect ({cause}); check that it is running, and its `url`"))
         } else {

@@ -31,11 +31,11 @@ pub struct McpTool {
 impl From<model::Tool> for Declared {
     fn from(tool: model::Tool) -> Self {
         let hints = tool.annotations.unwrap_or_default();
-        let spec = ToolSpec {
-            name: tool.name.into_owned(),
-            description: tool.description.map(String::from).or(tool.title).unwrap_or_default(),
-            parameters: Value::Object(Arc::unwrap_or_clone(tool.input_schema)),
-        };
+        let spec = ToolSpec::new(
+            tool.name.into_owned(),
+            tool.description.map(String::from).or(tool.title).unwrap_or_default(),
+            Value::Object(Arc::unwrap_or_clone(tool.input_schema)),
+        );
         Self { spec, idempotent: hints.read_only_hint == Some(true) || hints.idempotent_hint == Some(true) }
     }
 }

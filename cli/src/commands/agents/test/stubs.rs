@@ -64,11 +64,11 @@ impl Stubs {
             let tools = &mut servers.entry(server).or_default().tools;
             if tool != "*" && tools.iter().all(|known| known.spec().name != tool) {
                 let stub = self.desk.stubs.get(name).cloned().unwrap_or_default();
-                let spec = ToolSpec {
-                    name: tool.into(),
-                    description: stub.description.unwrap_or_default(),
-                    parameters: stub.parameters.unwrap_or_else(|| any_arguments(&entries, server, tool)),
-                };
+                let spec = ToolSpec::new(
+                    tool,
+                    stub.description.unwrap_or_default(),
+                    stub.parameters.unwrap_or_else(|| any_arguments(&entries, server, tool)),
+                );
                 tools.push(Arc::new(Stubbed { spec, name: name.clone(), desk: Arc::clone(&self.desk) }));
             }
         }

@@ -38,7 +38,7 @@ async fn a_long_answer_goes_on_where_it_was_refused_and_the_next_waits_for_it() 
     .await;
     // One retry is enough, as a 429 uses up none.
     let settings =
-        json!({ "channels": { "chat": on(&slack, json!({})) }, "deliveries": { "retries": ["10ms"] } });
+        json!({ "channels": { "chat": on(&slack, json!({})) }, "deliveries": { "retry_delays": ["10ms"] } });
     let stage = Stage::configured(Shape::Serve, &settings.to_string()).await;
     stage.agent(json!({})).await;
     tell(&stage.api, message("D1", "1.1", ANN, &listing())).await;

@@ -58,7 +58,10 @@ async fn a_bridge_talks_and_approves_with_signatures_both_ways() {
     // A refusal has not used up the id.
     send("m2", says("ann", &json!([["bank__refund", { "order": 7 }]]).to_string())).await;
     let asked = bridge.post(1).await.body.clone();
-    assert_eq!(json!([asked["type"], asked["kind"]]), json!(["request", "approval"]));
+    assert_eq!(
+        json!([asked["type"], asked["kind"], asked["name"]]),
+        json!(["request", "approval", "bank__refund"])
+    );
     let approval = |sender: &str| json!({ "type": "approve", "sender": sender, "ticket": asked["ticket"] });
     assert_eq!(send("d1", approval("ann")).await.0, 403);
     assert_eq!(send("d2", approval("cfo")).await.1["status"], "approved");

@@ -53,7 +53,7 @@ async fn the_task_loop_stops_on_rounds_time_tokens_or_no_progress() {
     .await;
     let cases = [
         ("go", json!({ "max_rounds": 4 }), "`max_rounds` in round 4", "draft 4"),
-        ("go", json!({ "max_tokens": 50 }), "`max_tokens` in round 2", "draft 2"),
+        ("go", json!({ "max_total_tokens": 50 }), "`max_total_tokens` in round 2", "draft 2"),
         ("go", json!({ "max_time": "1ms" }), "`max_time` in round 1", "draft 1"),
         ("stuck", json!({}), "`max_stalled_rounds` in round 3", "the same"),
     ];

@@ -34,7 +34,8 @@ async fn the_exchange_gets_what_a_webhook_gets_also_after_an_outage() {
     let (receiver, exchange) = (Receiver::willing().await, unique_namespace());
     let (_connection, mut consumer) = bind(&exchange, "*.a.run.*", <_>::default()).await;
     let (proxy, url) = Proxy::for_url(&shared_amqp_url()).await.unwrap();
-    let deliver = json!({ "exchange": exchange, "webhooks": { "ops": operators(&receiver) }, "retries": [] });
+    let deliver =
+        json!({ "exchange": exchange, "webhooks": { "ops": operators(&receiver) }, "retry_delays": [] });
     let stage =
         Stage::configured(Shape::Cluster, &json!({ "amqp_url": url, "deliveries": deliver }).to_string())
             .await;

@@ -47,7 +47,7 @@ async fn neither_a_redirect_nor_a_proxy_leads_a_post_elsewhere() {
     let elsewhere = Receiver::willing().await;
     let location = elsewhere.url();
     let receiver = Receiver::start(move |_, _| Answers::WithHeader(307, "location", location.clone())).await;
-    let stage = delivering(Shape::Cluster, json!({ "allow_hosts": ["127.0.0.1"], "retries": [] })).await;
+    let stage = delivering(Shape::Cluster, json!({ "allow_hosts": ["127.0.0.1"], "retry_delays": [] })).await;
     stage.node(Role::Scheduler).kill().await;
     stage
         .adopt(stage.launch(Role::Scheduler).env("http_proxy", format!("http://{}", elsewhere.address())))

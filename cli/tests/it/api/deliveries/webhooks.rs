@@ -78,6 +78,7 @@ async fn a_childs_request_is_posted_for_the_root_and_its_ending_is_not() {
     let data = receiver.post(0).await.body["data"].clone();
     let text = |key: &str| data["request"][key].as_str().unwrap().to_owned();
     assert!(data["run_id"] == run.id && text("run_id") != run.id, "{data}");
+    assert_eq!(text("name"), "bank__refund");
     stage.api.call(approve(&Request { run_id: text("run_id"), id: text("id"), ..Default::default() })).await;
     assert_eq!(receiver.post(1).await.body["data"]["run_id"], run.id);
     assert_eq!(stage.api.list(ListDeliveriesRequest::default()).await.len(), 2);
@@ -93,7 +94,7 @@ async fn a_failed_post_is_repeated_under_its_id_then_listed_and_redelivered(shap
         _ => Answers::Status(500),
     })
     .await;
-    let settings = json!({ "webhooks": { "ops": operators(&receiver) }, "retries": ["10ms", "10ms", "500ms"], "timeout": "2s" });
+    let settings = json!({ "webhooks": { "ops": operators(&receiver) }, "retry_delays": ["10ms", "10ms", "500ms"], "timeout": "2s" });
     let stage = delivering(shape, settings).await;
     stage.api.ask(say("", "hi")).await;
     let failed = deliveries(&stage.api, Failed, 1).await.remove(0);
@@ -137,7 +138,7 @@ async fn a_post_whose_scheduler_dies_is_made_again_by_another() {
         Receiver::start(|_, index| if index == 0 { Answers::Never } else { Answers::Status(204) }).await;
     let stage = delivering(
         Shape::Cluster,
-        json!({ "webhooks": { "ops": operators(&receiver) }, "timeout": "2s", "retries": ["5s"] }),
+        json!({ "webhooks": { "ops": operators(&receiver) }, "timeout": "2s", "retry_delays": ["5s"] }),
     )
     .await;
     stage.api.ask(say("", "hi")).await;

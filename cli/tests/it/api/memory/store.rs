@@ -61,9 +61,15 @@ async fn items_are_kept_apart_listed_filtered_and_expired(shape: Shape) {
         ("", "c", 0, 0, "a/b/c,ab/c"),
         ("", "b/*", 1, 0, "a"),
     ] {
-        let (prefix, suffix) = (path(prefix), path(suffix));
-        let list =
-            ListMemoryNamespacesRequest { prefix, suffix, max_depth, offset, page_size: 2, ..<_>::default() };
+        let (namespace_prefix, namespace_suffix) = (path(prefix), path(suffix));
+        let list = ListMemoryNamespacesRequest {
+            namespace_prefix,
+            namespace_suffix,
+            max_depth,
+            offset,
+            page_size: 2,
+            ..<_>::default()
+        };
         assert_eq!(
             Vec::from_iter(ann.list(list).await.iter().map(|it| it.labels.join("/"))).join(","),
             expected

@@ -52,21 +52,21 @@ async fn counters_count_what_happened_and_the_docs_list_every_metric() {
 
     for (name, labels, wanted) in [
         ("runs_ended_total", &[r#"status="succeeded""#, r#"tenant="default""#][..], 1.0),
-        ("runs_ended_total", &[r#"status="failed""#, r#"reason="model_rejected""#], 1.0),
+        ("runs_ended_total", &[r#"status="failed""#, r#"stop_reason="model_rejected""#], 1.0),
         ("run_duration_seconds_count", &[], 2.0),
         ("queue_wait_seconds_count", &[r#"queue="default""#], 3.0),
         ("worker_slots", &[], 7.0),
         ("worker_slots_used", &[], 1.0),
         ("watchers", &[], 1.0),
-        ("time_to_first_token_seconds_count", &[r#"provider="model""#, r#"model="m""#], 2.0),
+        ("model_call_time_to_first_token_seconds_count", &[r#"provider="model""#, r#"model="m""#], 2.0),
         ("model_call_duration_seconds_count", &[], 3.0),
         ("tokens_total", &[r#"type="input""#], 20.0),
         ("tokens_total", &[r#"type="output""#], 10.0),
         ("cost_total", &[], 2.0),
-        ("provider_errors_total", &[r#"kind="rejected""#], 1.0),
+        ("model_call_errors_total", &[r#"error_type="rejected""#], 1.0),
         ("tool_call_duration_seconds_count", &[], 2.0),
-        ("tool_errors_total", &[r#"tool="bank.fail""#], 1.0),
-        ("outbox_backlog", &[r#"status="pending""#], 2.0),
+        ("tool_call_errors_total", &[r#"tool="bank.fail""#], 1.0),
+        ("deliveries_backlog", &[r#"status="pending""#], 2.0),
         ("takeovers_total", &[], 0.0),
     ] {
         reaches(&stage, name, labels, wanted).await;
@@ -107,7 +107,7 @@ async fn a_takeover_and_the_call_that_it_cut_off_are_counted() {
     assert!(!scrape(&stage.node(Role::Worker)).await.contains("longrun_watchers"));
     reaches(&stage, "watchers", &[], 0.0).await;
     reaches(&stage, "takeovers_total", &[], 1.0).await;
-    reaches(&stage, "unknown_outcomes_total", &[], 1.0).await;
+    reaches(&stage, "tool_call_unknown_outcomes_total", &[], 1.0).await;
 }
 
 #[tokio::test]

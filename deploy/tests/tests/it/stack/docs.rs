@@ -49,7 +49,7 @@ async fn every_command_flag_and_value_in_the_pages_is_understood() {
         let script = format!(r#""$0" {} --help"#, command.replace("TIME", "2026-03-01T09:00:00Z"));
         finish(program("sh").args(["-c", &script]).arg(longrun())).await.status.success()
     };
-    for mistake in ["runs revive", "runs list --state queued", "runs retry --reason bad_luck"] {
+    for mistake in ["runs revive", "runs list --state queued", "runs retry --stop-reason bad_luck"] {
         assert!(!is_understood(mistake).await, "{mistake}");
     }
     let commands = BTreeSet::from_iter(PAGES.into_iter().flat_map(commands));

@@ -80,7 +80,7 @@ impl Load {
             "scheduler": {"stop_grace": "100ms"},
             "deliveries": {
                 "webhooks": {"ops": {"url": receiver.url(), "secret": receiver::SECRET}},
-                "retries": ["1h"],
+                "retry_delays": ["1h"],
             },
         }));
         let api = site.start_server(Role::Api).await;

@@ -1,5 +1,10 @@
 //! The listener that every role has.
 
+mod console;
+mod cors;
+mod routes;
+mod tls;
+
 use std::{io, time::Duration};
 
 use axum::{
@@ -16,7 +21,7 @@ use tonic::{
     transport::{Server, server::TcpIncoming},
 };
 
-use crate::Tls;
+pub use self::tls::Tls;
 
 /// How long open calls may take after shutdown. A client that has stopped reading gets no longer.
 const CLOSE_WITHIN: Duration = Duration::from_secs(5);

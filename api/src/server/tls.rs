@@ -2,7 +2,7 @@
 
 use std::{
     fs, io,
-    path::{Path, PathBuf},
+    path::Path,
     sync::Arc,
     time::{Duration, SystemTime},
 };
@@ -14,22 +14,13 @@ use rustls::{
     pki_types::{CertificateDer, PrivateKeyDer, pem::PemObject},
     server::WebPkiClientVerifier,
 };
-use serde::Deserialize;
 use tokio::net::TcpStream;
 use tokio_rustls::{TlsAcceptor, server::TlsStream};
 
+use crate::TlsSettings;
+
 const HANDSHAKE_WITHIN: Duration = Duration::from_secs(10);
 const HANDSHAKES_AT_ONCE: usize = 4096;
-
-/// The `tls` section of the configuration. All files are PEM.
-#[derive(Clone, Debug, PartialEq, Eq, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub struct TlsSettings {
-    pub cert_file: PathBuf,
-    pub key_file: PathBuf,
-    /// Calls need a certificate that one of these has signed.
-    pub client_ca_file: Option<PathBuf>,
-}
 
 pub struct Tls {
     settings: TlsSettings,

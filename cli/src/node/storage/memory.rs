@@ -1,9 +1,9 @@
 //! Brings the store's memory to the plugin that gives it to agents.
 
-use std::{sync::Arc, time::Duration};
+use std::sync::Arc;
 
 use async_trait::async_trait;
-use backon::{ExponentialBuilder, Retryable};
+use backon::Retryable;
 use longrun_core::{
     memory::{Address, Changed, Content, Item, Namespace, Owner},
     prompt::Digest,
@@ -15,8 +15,10 @@ use longrun_engine::{
 use longrun_harness::{MEMORIES, Memories};
 use longrun_store::{Found, MemoryCall, MemorySearch, Page, Store, StoreError};
 
+use super::patiently;
+
 #[derive(Clone)]
-pub(super) struct StoredMemories(pub Store);
+pub(crate) struct StoredMemories(pub Store);
 
 #[async_trait]
 impl Plugin for StoredMemories {
@@ -67,10 +69,4 @@ impl Memories for StoredMemories {
 
 fn owner(run: &RunInfo) -> Owner {
     Owner { tenant: run.tenant.clone(), user: run.user.clone() }
-}
-
-/// Outlasts a failover. The run could commit nothing meanwhile.
-fn patiently() -> ExponentialBuilder {
-    let backoff = ExponentialBuilder::new().with_min_delay(Duration::from_millis(100)).with_jitter();
-    backoff.with_max_delay(Duration::from_secs(4)).with_max_times(15)
 }

@@ -2,7 +2,7 @@
 
 use axum::{
     Router,
-    response::{IntoResponse, Response},
+    response::{IntoResponse, Redirect, Response},
     routing::get,
 };
 use http::{StatusCode, Uri, header};
@@ -25,7 +25,7 @@ The console is built with Node 20.19 or newer. In a checkout of Longrun, run
     npm --prefix console ci
     npm --prefix console run build
 
-and then build longrun again.
+and then build longrun again, with the Cargo feature `console`, which is on by default.
 ";
 
 const TEXT: &str = "text/plain; charset=utf-8";
@@ -33,7 +33,8 @@ const TEXT: &str = "text/plain; charset=utf-8";
 pub(crate) fn routes() -> Router {
     let serve = get(|uri: Uri| async move { respond(BUILT, uri.path()) });
     let paths = ["/console", "/console/", "/console/{*path}"];
-    paths.into_iter().fold(Router::new(), |router, path| router.route(path, serve.clone()))
+    let root = Router::new().route("/", get(async || Redirect::temporary("/console")));
+    paths.into_iter().fold(root, |router, path| router.route(path, serve.clone()))
 }
 
 fn respond(files: Files, path: &str) -> Response {
