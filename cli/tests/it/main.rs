@@ -7,3 +7,4 @@ mod embedding;
 mod extensions;
 mod faults;
 mod plugins;
+mod releases;
