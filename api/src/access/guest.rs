@@ -10,7 +10,7 @@ use tonic::{Code, Request, Response, Status, metadata::MetadataMap};
 use super::{Visit, rules::Guarded};
 use crate::{
     Api,
-    error::{HttpError, unauthenticated},
+    error::{HttpError, OrStatus, unauthenticated},
 };
 
 #[derive(Clone)]
@@ -43,6 +43,14 @@ impl Guest {
 
     pub fn header(&self, name: &str) -> Option<&str> {
         self.headers.get(name)?.to_str().ok().filter(|text| !text.is_empty())
+    }
+
+    /// For a stream that outlasts the run that it began with.
+    pub async fn check_login_again(&self) -> Result<(), Status> {
+        match self.api.authenticator.is_required().await.or_status()? {
+            true => self.api.authenticator.verify(&self.headers).await.map(drop),
+            false => Ok(()),
+        }
     }
 
     /// Each call has its own entry in the audit.

@@ -75,6 +75,7 @@ pub(super) async fn events(guest: Guest, names: Names, Body(body): Body) -> Answ
                 next = next_run(&guest, &names.thread, after).await.map_err(|refusal| refusal.0)?.or(ended.take());
                 continue;
             };
+            guest.check_login_again().await?;
             // A fork's log names the runs of its source, and a run may have been deleted.
             let watched = found(guest.api.watch(guest.tenant().clone(), id, "").await)?;
             let Some(Watched { run, mut updates, .. }) = watched.filter(|it| it.run.thread_id.as_str() == names.thread) else {

@@ -36,10 +36,16 @@ pub(super) fn path(run: &RunRecord) -> String {
 pub(super) async fn record(guest: &Guest, names: &Names) -> Answer<RunRecord> {
     guest.may(v1::GetRunRequest { run_id: names.run.clone() }).await?;
     let run = guest.api.control.run(guest.tenant(), names.run.parse()?).await?;
+    may_see_thread(guest, &run).await?;
     match names.thread.is_empty() || names.thread == run.thread_id.as_str() {
         true => Ok(run),
         false => Err(ControlError::not_found(Resource::Run, run.id).into()),
     }
+}
+
+/// A run's values are those of its whole thread, which an end user may share with others.
+pub(super) async fn may_see_thread(guest: &Guest, run: &RunRecord) -> Answer<()> {
+    Ok(guest.may(v1::GetThreadRequest { thread_id: run.thread_id.to_string() }).await.map(drop)?)
 }
 
 async fn describe(guest: &Guest, run: &RunRecord) -> Answer<Value> {

@@ -212,9 +212,9 @@ impl Start {
                 admit(new).await.map(Response::new)
             }
         };
-        let (admitted, control) = (guest.call(create, self.request).await?, &guest.api.control);
+        let admitted = guest.call(create, self.request).await?;
         if let Some(run) = self.displaced {
-            control.stop(guest.tenant(), run, StopReason::Superseded.into()).await?;
+            super::runs::stop_run(guest, run.to_string(), StopReason::Superseded.into(), false).await?;
         }
         Ok(admitted)
     }
@@ -240,6 +240,7 @@ async fn earlier(guest: &Guest, request: &v1::CreateRunRequest, once: &Idempoten
         return Err(ControlError::conflict(Conflict::KeyReused, message).into());
     }
     guest.may(v1::GetRunRequest { run_id: id.to_string() }).await?;
+    super::runs::may_see_thread(guest, &made).await?;
     Ok(Some(id))
 }
 

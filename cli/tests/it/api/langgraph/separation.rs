@@ -78,5 +78,65 @@ async fn no_route_shows_or_changes_what_is_anothers() {
     for route in reads.iter().chain(&changes) {
         assert_eq!(ask(&stage.api, route).await.0, 401, "{route:?}");
     }
+    let others = [
+        ("GET", "/assistants/a"),
+        ("POST", "/assistants"),
+        ("POST", "/assistants/search"),
+        ("PUT", "/store/items"),
+        ("POST", "/store/items/search"),
+        ("POST", "/threads/count"),
+        ("POST", "/threads/prune"),
+        ("POST", "/runs/batch"),
+        ("POST", "/runs/cancel"),
+        ("GET", "/threads/t/stream"),
+        ("POST", "/threads/t/stream/events"),
+    ];
+    for (method, path) in others {
+        assert_eq!(ask(&stage.api, &(method, path.into(), &json!({}))).await.0, 401, "{path}");
+    }
     assert_eq!(operator.events("t").await, before);
+}
+
+#[tokio::test]
+async fn an_end_user_does_not_read_a_shared_thread_through_a_run_of_their_own() {
+    let stage = Stage::start(Shape::Serve).await;
+    stage.api.call(CreateThreadRequest { thread_id: "t".into(), ..Default::default() }).await;
+    stage.yaml("end_users: true").await;
+    stage.api.run(CreateRunRequest { user: "bob".into(), ..say("t", "a secret") }).await;
+    let run = stage.api.run(CreateRunRequest { user: "ann".into(), ..say("t", "hi") }).await;
+    let ann = stage.api.with("longrun-user", "ann");
+    for way in ["join", "stream?stream_mode=values"] {
+        let ask =
+            |api: &Api| outcome(api.request_to("GET".parse().unwrap(), &format!("/runs/{}/{way}", run.id)));
+        assert_has(&ask(&stage.api).await.1, "a secret");
+        assert_eq!(ask(&ann).await.0, 404, "{way}");
+    }
+}
+
+#[tokio::test]
+async fn input_that_puts_an_interrupt_aside_is_audited() {
+    let stage = Stage::start(Shape::Serve).await;
+    stage.yaml("tools: [{ name: echo, approval: required }]").await;
+    let waiting = stage.api.until_asking(call("t", json!([["echo", { "text": "x" }]]))).await;
+    let input = json!({ "assistant_id": "a", "input": { "messages": "never mind" } });
+    assert_has(&outcome(stage.api.post("/threads/t/runs/wait", &input)).await.1, "re: never mind");
+    let audit = stage.api.list(ListAuditEntriesRequest { target: waiting.id, ..Default::default() }).await;
+    assert_has(&audit[0].action, "CancelRun");
+}
+
+#[tokio::test]
+async fn a_threads_stream_follows_no_new_run_once_its_key_is_revoked() {
+    let stage = Stage::start(Shape::Serve).await;
+    stage.yaml("tools: [echo]").await;
+    let key = || CreateKeyRequest { role: AccessRole::Admin.into(), ..Default::default() };
+    let admin = stage.api.with_token(&stage.api.call(key()).await.secret);
+    let doomed = admin.call(key()).await;
+    let filter = json!({ "channels": ["values"] });
+    let stream = stage.api.with_token(&doomed.secret).post("/threads/t/stream/events", &filter);
+    let mut stream = stream.send().await.unwrap().error_for_status().unwrap();
+    admin.call(RevokeKeyRequest { key_id: doomed.key.unwrap().id }).await;
+    admin.ask(say("t", "a secret")).await;
+    while let Ok(Some(piece)) = within(stream.chunk()).await {
+        assert!(!String::from_utf8_lossy(&piece).contains("a secret"));
+    }
 }

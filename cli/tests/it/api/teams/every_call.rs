@@ -218,7 +218,7 @@ async fn no_method_or_route_answers_without_a_key_or_to_too_weak_a_role() {
     }
     assert_eq!(all.view().await, before);
 
-    // The guard stands before the whole router, so it also covers routes that no descriptor has.
+    // The guard stands before every gRPC call, so it also covers those that no descriptor has.
     for path in [
         "/grpc.reflection.v1.ServerReflection/ServerReflectionInfo",
         "/longrun.v1.Future/Method",
