@@ -33,6 +33,7 @@ LABEL org.opencontainers.image.title="Longrun" \
       org.opencontainers.image.description="Runs LLM agents to the end, whatever dies on the way." \
       org.opencontainers.image.licenses="Apache-2.0"
 COPY --from=build /out/longrun /usr/local/bin/longrun
+COPY LICENSE /usr/share/doc/longrun/
 # For SQLite. A new volume at this path takes the folder's owner.
 COPY --from=build --chown=65532:65532 /out/data /data
 ENV LONGRUN_DATA_DIR=/data \
