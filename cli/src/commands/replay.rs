@@ -69,7 +69,7 @@ pub(super) async fn export(client: &Client, thread_id: String) -> Outcome<String
             replies.insert(event.position, (finish(reply.finish_reason()), reply.usage.map(usage)));
         }
     }
-    let recorded = messages.into_iter().filter_map(|item| {
+    let recorded = super::output::revised(messages).into_iter().filter_map(|item| {
         let (finish, usage) = replies.remove(&item.position).unwrap_or_default();
         Some(Recorded { message: message(item.message?), finish, usage })
     });

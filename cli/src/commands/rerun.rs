@@ -2,7 +2,9 @@
 
 use clap::Args;
 use futures::TryStreamExt;
-use longrun_proto::v1::{CheckpointKind, CreateRunRequest, Input, ListCheckpointsRequest, Run, input};
+use longrun_proto::v1::{
+    CheckpointKind, CreateRunRequest, GetCallerRequest, Input, ListCheckpointsRequest, Run, input,
+};
 
 use super::{
     Failure, Outcome, Session,
@@ -62,7 +64,12 @@ impl Regenerate {
             Some(checkpoint) => (checkpoint, edited),
             None => starting_point(&client, &earlier, edited).await?,
         };
+        // An end user may choose neither, and another agent has its own queue.
+        let keeps_place = self.agent.is_none() && client.call(GetCallerRequest {}).await?.user.is_empty();
+        let (queue, priority) = if keeps_place { (earlier.queue, earlier.priority) } else { <_>::default() };
         let request = CreateRunRequest {
+            queue,
+            priority,
             agent: self.agent.unwrap_or_else(|| format!("{}@{}", earlier.agent, earlier.agent_version)),
             // They arrived with the input, and go back with it.
             files: if input.is_some() { earlier.files } else { Vec::new() },

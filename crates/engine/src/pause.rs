@@ -40,7 +40,7 @@ impl Execution<'_> {
         if !self.look(|strand| strand.turn.pauses.contains_key(&key)) {
             let request = Request {
                 reason: format!(
-                    "it asked to pause before {}",
+                    "it asked to pause here, before {}",
                     if next.is_empty() { "its end" } else { &next }
                 ),
                 // It guards nothing, so whoever may start a run may let it go on.

@@ -57,7 +57,8 @@ pub async fn recap(client: &Client, thread_id: &str) -> Outcome<Option<Run>> {
     if items.len() > SHOWN_MESSAGES {
         say::aside(&format!("For earlier messages: longrun threads messages {thread_id}"));
     }
-    items.iter().take(SHOWN_MESSAGES).rev().filter_map(|item| item.message.as_ref()).for_each(say::stored);
+    let shown = crate::commands::output::revised(items.into_iter().take(SHOWN_MESSAGES).rev());
+    shown.iter().filter_map(|item| item.message.as_ref()).for_each(say::stored);
     Ok(active)
 }
 

@@ -5,6 +5,7 @@ pub(super) mod describe;
 pub(super) mod held;
 mod live;
 mod progress;
+mod revisions;
 pub(super) mod transcript;
 
 use std::{
@@ -17,6 +18,7 @@ use serde::Serialize;
 use unicode_width::UnicodeWidthStr;
 
 use self::held::Piece;
+pub(super) use self::revisions::revised;
 pub(super) use self::{
     live::Live,
     progress::{BOLD, CYAN, DIM, RED, YELLOW},

@@ -187,3 +187,11 @@ async fn regenerate_and_edit_go_back_to_the_run_that_they_name() {
         "v one|deux|three #5"
     );
 }
+
+#[tokio::test]
+async fn a_regenerated_run_keeps_its_queue_and_priority() {
+    let (home, _model) = Home::with_parrot().await;
+    home.words("run a.yaml hi --queue gpu --priority 7").await.exits(0);
+    let again = home.run(&["runs", "regenerate", &home.latest_run().await, "--json"]).await.exits(0).json();
+    assert!(again["queue"] == "gpu" && again["priority"] == 7, "{again}");
+}

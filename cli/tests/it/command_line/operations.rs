@@ -107,6 +107,6 @@ async fn a_run_that_does_not_move_says_why() {
     failing.stderr.shows("A model call failed").await;
     unserved.stderr.shows("no worker is on the queue `gpu`").await;
     let paused = home.run(&["run", "a.yaml", "hi", "--pause-before", "model"]).await;
-    paused.exits(3).says("leave to go on (it asked to pause before model)");
+    paused.exits(3).says("leave to go on (it asked to pause here, before model)");
     home.run(&["run", "a.yaml", "hi", "--thread", ""]).await.exits(2).says("--thread");
 }

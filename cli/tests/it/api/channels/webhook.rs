@@ -36,6 +36,8 @@ async fn a_bridge_talks_and_approves_with_signatures_both_ways() {
     assert_eq!((status, &started["status"]), (200, &json!("started")));
     assert_eq!(send("m1", says("ann", "a <b>")).await.1["status"], "repeat");
     let answer = bridge.post(0).await;
+    let listed = stage.api.list(ListRunsRequest::default()).await;
+    assert_eq!(listed[0].metadata["longrun.channel"], "sms");
     let expected =
         json!({ "type": "reply", "text": "re: a <b>", "conversation": "c", "run_id": started["run_id"] });
     assert!(answer.body == expected && answer.is_signed_by(SECRET), "{answer:?}");

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use longrun_core::{
+    files::{Cause, FilesChanged, Item, Manifest},
     id::RunId,
     log::{Event, Finished, Phase, Reply, Scope, Source, Strand, Walk},
     message::{Assistant, Message, ToolCall, ToolResult, Usage},
@@ -49,7 +50,12 @@ impl Thread {
                 self.brief(&aside, Source::Note, text.clone());
                 self.reply(&aside, 4, text);
             }
-            6 => self.push_in(scope, Event::StateWritten(writes(choice, text))),
+            6 => {
+                let (key, value) = ((choice % 2).to_string(), text.as_str().into());
+                self.push_in(scope, Event::Remembered { key, value });
+                self.push_in(scope, files_changed(choice, &text));
+                self.push_in(scope, Event::StateWritten(writes(choice, text)));
+            }
             7 | 8 => self.compact(scope, choice % (strand.messages.len() + 1), text),
             9 if !scope.is_root() => self.push_in(scope, Event::CallPlanned(self.call(0))),
             9..=11 if scope.depth() < 2 => {
@@ -160,4 +166,11 @@ fn writes(choice: usize, text: String) -> Vec<Write> {
     ];
     let write = |(field, reducer, value): (&str, _, _)| Write { field: field.into(), reducer, value };
     all.into_iter().take(1 + choice % 3).map(write).collect()
+}
+
+fn files_changed(choice: usize, text: &str) -> Event {
+    let link = (!choice.is_multiple_of(4)).then(|| Item::Link { target: text.into() });
+    let changes = [(format!("/workspace/{}", choice % 3).parse().unwrap(), link)].into();
+    let to = Manifest { changes, ..Manifest::default() };
+    Event::FilesChanged(Arc::new(FilesChanged { cause: Cause::Upload, to }))
 }
