@@ -50,11 +50,20 @@ pub(crate) struct Draft<'a> {
     pub usage: Usage,
     bytes: usize,
     on_delta: OnDelta<'a>,
+    /// Where the text begins that `on_delta` has yet to get.
+    untold: Option<(Channel, usize)>,
 }
 
 impl<'a> Draft<'a> {
     pub fn new(on_delta: OnDelta<'a>) -> Self {
-        Self { message: Assistant::default(), finish: None, usage: Usage::default(), bytes: 0, on_delta }
+        Self {
+            message: Assistant::default(),
+            finish: None,
+            usage: Usage::default(),
+            bytes: 0,
+            on_delta,
+            untold: None,
+        }
     }
 
     /// The size of all that was kept so far. A stream makes progress when this grows.
@@ -71,13 +80,21 @@ impl<'a> Draft<'a> {
     pub fn say(&mut self, channel: Channel, text: &str) -> Result<(), Failure> {
         if !text.is_empty() {
             self.reserve(text.len())?;
-            match channel {
-                Channel::Text => self.message.text.push_str(text),
-                Channel::Reasoning => self.message.reasoning.push_str(text),
+            if self.untold.is_some_and(|(other, _)| other != channel) {
+                self.tell();
             }
-            (self.on_delta)(channel, text);
+            let said = said_on(&mut self.message, channel);
+            self.untold.get_or_insert((channel, said.len()));
+            said.push_str(text);
         }
         Ok(())
+    }
+
+    /// Passes on, as one delta, what was said since the last time.
+    pub fn tell(&mut self) {
+        if let Some((channel, start)) = self.untold.take() {
+            (self.on_delta)(channel, &said_on(&mut self.message, channel)[start..]);
+        }
     }
 
     /// Starts a tool call and gives its position.
@@ -126,5 +143,12 @@ impl<'a> Draft<'a> {
             call.arguments.push_str("{}");
         }
         Ok(Completion { message: self.message, finish, usage: self.usage })
+    }
+}
+
+fn said_on(message: &mut Assistant, channel: Channel) -> &mut String {
+    match channel {
+        Channel::Text => &mut message.text,
+        Channel::Reasoning => &mut message.reasoning,
     }
 }

@@ -4,7 +4,7 @@ use std::{sync::OnceLock, time::Duration};
 
 use longrun_core::invalid::Invalid;
 use longrun_engine::model::ModelErrorKind;
-use reqwest::{Client, redirect};
+use reqwest::{Client, redirect, retry};
 use url::Url;
 
 use super::Failure;
@@ -59,6 +59,8 @@ impl Endpoint {
             .connect_timeout(CONNECT_TIMEOUT)
             // A redirect would carry the key's header to another host.
             .redirect(redirect::Policy::none())
+            // It retries only over HTTP/2, but would copy every request in case.
+            .retry(retry::never().max_retries_per_request(0))
             // Over HTTP/2 the pool holds one connection, and calls past the server's cap on streams would queue.
             .http1_only();
         if self.completions.scheme() == "http" {

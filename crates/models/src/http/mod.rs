@@ -143,7 +143,10 @@ impl Remote {
         // Boxed, so that the request and its large future are freed while the reply streams.
         let response = Box::pin(self.send(request, headers)).await?;
         let (mut reader, mut draft) = (R::default(), Draft::new(on_delta));
-        stream::read(response, self.idle_timeout, &mut reader, &mut draft).await?;
+        let read = stream::read(response, self.idle_timeout, &mut reader, &mut draft).await;
+        // After a failure too, since what was said is charged for.
+        draft.tell();
+        read?;
         draft.complete(&self.name, reader.opaque(request.model.provider_model()))
     }
 

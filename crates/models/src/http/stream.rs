@@ -3,6 +3,7 @@
 use std::{
     error::Error,
     fmt,
+    future::poll_fn,
     sync::{
         Arc,
         atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed},
@@ -12,7 +13,7 @@ use std::{
 
 use bytes::Bytes;
 use futures::{
-    StreamExt,
+    Stream, StreamExt,
     stream::{self, BoxStream},
 };
 use longrun_core::limits;
@@ -55,7 +56,7 @@ pub(super) async fn read(
 ) -> Result<(), Failure> {
     let pulse = Arc::new(Pulse::default());
     let mut events = SseByteStream::new(chunks(response, idle, pulse.clone()));
-    while let Some(event) = events.next().await {
+    while let Some(event) = next_event(&mut events, draft).await {
         let event = event.map_err(failure)?;
         pulse.bytes_since_event.store(0, Relaxed);
         let data = event.data.as_deref().unwrap_or_default().trim_ascii();
@@ -65,7 +66,7 @@ pub(super) async fn read(
             Some("ping") => {}
             _ if data.is_empty() => {}
             _ if reader.read(data, draft)? == Flow::Done => {
-                let _ = timeout(DRAIN, events.next()).await;
+                let _ = timeout(DRAIN, next_event(&mut events, draft)).await;
                 break;
             }
             _ => {}
@@ -73,6 +74,18 @@ pub(super) async fn read(
         pulse.progressed.fetch_or(draft.bytes() > before, Relaxed);
     }
     Ok(())
+}
+
+/// Deltas that have arrived together leave as one, and none waits for the next.
+async fn next_event<S: Stream + Unpin>(events: &mut S, draft: &mut Draft<'_>) -> Option<S::Item> {
+    poll_fn(|context| {
+        let next = events.poll_next_unpin(context);
+        if next.is_pending() {
+            draft.tell();
+        }
+        next
+    })
+    .await
 }
 
 fn chunks(

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use longrun_core::{
+    frame::Channel::{Reasoning, Text},
     limits,
     message::{Finish, Message, Usage},
 };
@@ -59,6 +60,29 @@ async fn deltas_come_before_the_end_and_dropping_the_call_hangs_up() {
         }
         gate.hung_up().await;
     }
+}
+
+#[tokio::test]
+async fn deltas_that_arrive_together_are_one_for_each_turn_of_a_channel_even_before_a_failure() {
+    let said = [
+        ("reasoning", "Let "),
+        ("reasoning", "me."),
+        ("content", "So"),
+        ("content", " 雪"),
+        ("reasoning", "No"),
+    ];
+    let events =
+        said.map(|(field, text)| format!("data: {}\n\n", json!({"choices": [{"delta": {field: text}}]})));
+    let rig = Rig::new("openai", Reply::new().raw(events.concat() + "data: {oops\n\n")).await;
+    let (_, model) = rig.providers.resolve("p/m").unwrap();
+    let mut deltas = Vec::new();
+    let mut on_delta = |channel, text: &str| deltas.push((channel, text.to_owned()));
+    assert_fails(
+        model.complete(&request([Message::user("hi")]), &mut on_delta).await,
+        TRANSIENT,
+        "cannot be read",
+    );
+    assert_eq!(deltas, [(Reasoning, "Let me.".into()), (Text, "So 雪".into()), (Reasoning, "No".into())]);
 }
 
 #[tokio::test]
