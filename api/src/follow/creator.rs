@@ -29,8 +29,10 @@ impl Api {
         cancel_on_disconnect: bool,
     ) -> Result<Admitted, Status> {
         let id = new.id;
-        let mut feed = Feed::open(self, id).await;
-        let (mut run, tether) = self.admit(&tenant, new, cancel_on_disconnect).await?;
+        // Should a worker outrun the subscription, the frames that it misses are made up for like any lost ones.
+        let (mut feed, admitted) =
+            tokio::join!(Feed::open(self, id), self.admit(&tenant, new, cancel_on_disconnect));
+        let (mut run, tether) = admitted?;
         if run.id != id {
             feed = Feed::open(self, run.id).await;
             run = self.control.run(&tenant, run.id).await.or_status()?;

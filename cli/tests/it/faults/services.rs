@@ -43,6 +43,22 @@ async fn a_cluster_starts_and_works_while_redis_and_rabbitmq_say_nothing() {
 }
 
 #[tokio::test]
+async fn the_creator_of_a_run_sees_it_whole_when_redis_answers_later_than_postgres() {
+    let (redis, url) = Proxy::for_url(&shared_redis_url()).await.unwrap();
+    let cluster = Plan::new(echo).settings(&format!("redis_url: {url}")).start_with(PLAIN).await;
+    cluster.takes_new_work("t").await;
+
+    redis.stall();
+    let mut watch = Watch::new(cluster.client().run(say("t", "late")));
+    let ended = async {
+        until(async || cluster.messages("t").await, |messages| messages.len() == 4).await;
+        redis.resume();
+    };
+    let (output, ()) = tokio::join!(watch.output(), ended);
+    assert_eq!((output.as_str(), watch.screen.text()), ("re: late", "re: late".into()));
+}
+
+#[tokio::test]
 async fn redis_wiped_or_killed_in_mid_answer_costs_no_word() {
     let mut redis = Redis::start().await.unwrap();
     let gates = [(); 3].map(|()| Gate::new());
