@@ -19,11 +19,11 @@ use crate::{
 /// the thread meanwhile is seen. A key that is taken meanwhile fails the statement, and so splits it.
 const ADMIT: &str = "
     WITH input AS MATERIALIZED (
-        SELECT i.* FROM unnest($1::uuid[], $2::text[], $3::text[], $4::text[], $5::bigint[], $6::text[], $7::text[],
-                               $8::text[], $9::bytea[], $10::bytea[], $11::text[], $12::uuid[], $13::bigint[],
-                               $16::bigint[])
-            AS i (id, tenant, thread_id, agent, version, label, queue,
-                  end_user, metadata, spec, key, fingerprint, timeout, ttl)
+        SELECT * FROM (
+            SELECT unnest($1) AS id, unnest($2) AS tenant, unnest($3) AS thread_id, unnest($4) AS agent,
+                   unnest($5) AS version, unnest($6) AS label, unnest($8) AS end_user, unnest($11) AS key,
+                   unnest($16) AS ttl
+        ) AS i
         WHERE (i.key IS NULL OR NOT EXISTS (SELECT FROM idempotency_keys k WHERE (k.tenant, k.key) = (i.tenant, i.key)))
           AND (SELECT NOT deleted FROM agent_versions v WHERE (v.tenant, v.name, v.version) = (i.tenant, i.agent, i.version))
           AND i.version = CASE
@@ -39,24 +39,29 @@ const ADMIT: &str = "
         SET head = excluded.head, updated_at = excluded.updated_at, ttl = coalesce(excluded.ttl, t.ttl),
             check_at = coalesce(excluded.check_at, t.check_at)
         WHERE t.head IS NULL
-          AND coalesce(t.end_user = excluded.end_user, ($19::bigint[])[array_position($1, excluded.head)] = 0)
+          AND coalesce(t.end_user = excluded.end_user, $19[array_position($1, excluded.head)] = 0)
         RETURNING key, seq, end_user, array_position($1, head) AS n
     ), run AS (
         INSERT INTO runs (id, tenant, thread, thread_id, agent, agent_version, end_user, metadata, spec, created_at)
         SELECT $1[n], $2[n], key, $3[n], $4[n], $5[n], coalesce($8[n], end_user), $9[n], $10[n], now_ms() FROM thread
-        RETURNING id, key, thread, end_user, created_at, array_position($1, id) AS n
+        RETURNING id, key, thread, end_user, created_at, array_position($1, id) AS n";
+
+const KEEP_KEYS: &str = "
     ), keyed AS (
         INSERT INTO idempotency_keys SELECT $2[n], $11[n], $12[n], id, created_at, end_user FROM run
-        WHERE $11[n] IS NOT NULL
+        WHERE $11[n] IS NOT NULL";
+
+const TAG: &str = "
     ), tagged AS (
-        INSERT INTO tags SELECT t.tag, run.key, run.thread FROM unnest($14::uuid[], $15::uuid[]) AS t (run, tag)
-        JOIN run ON run.id = t.run
+        INSERT INTO tags SELECT t.tag, run.key, run.thread FROM unnest($14, $15) AS t (run, tag)
+        JOIN run ON run.id = t.run";
+
+const ENQUEUE: &str = "
     ), active AS (
         INSERT INTO active_runs (id, key, thread, phase, queue, base, seq, stop_at, scheduled, receivers,
                                  tenant, agent, priority, agent_limit, limit_key, key_limit, secrets)
         SELECT id, run.key, thread, 'ready', $7[n], seq, seq, created_at + $13[n],
-               ($17::bigint[])[n] = 1, ($18::text[])[n], $2[n], $4[n], ($20::bigint[])[n], ($21::bigint[])[n],
-               ($22::text[])[n], ($23::bigint[])[n], ($24::bytea[])[n]
+               $17[n] = 1, $18[n], $2[n], $4[n], $20[n], $21[n], $22[n], $23[n], $24[n]
         FROM run JOIN thread USING (n)
     )
     SELECT id, run.key, thread, run.end_user, seq, created_at FROM run JOIN thread USING (n)";
@@ -80,7 +85,11 @@ pub(super) async fn admit_to_idle_threads(
         tags::of(&a.tenant, Owner::Run, &a.metadata).into_iter().zip(std::iter::repeat(a.id))
     };
     let (tags, tagged): (Vec<_>, Vec<_>) = batch.iter().flat_map(tags_of).unzip();
+    // Postgres locks and sets up every part of a statement, even one that gets no rows.
     let statement = sql(ADMIT)
+        .then(if keys.is_empty() { "" } else { KEEP_KEYS })
+        .then(if tags.is_empty() { "" } else { TAG })
+        .then(ENQUEUE)
         .bind(column(&batch, |a| a.id))
         .bind(column(&batch, |a| &a.tenant))
         .bind(column(&batch, |a| &a.thread))

@@ -17,9 +17,8 @@ use crate::{
 /// other write derives from what that returns.
 const APPEND: &str = "
     WITH input AS MATERIALIZED (
-        SELECT * FROM unnest($1::uuid[], $2::bigint[], $3::bigint[], $4::bigint[], $5::bigint[], $6::bigint[],
-                             $7::bigint[], $8::bytea[], $9::bytea[])
-            AS i (id, thread, epoch, after, last, commit_id, progress, payload, outcome)
+        SELECT unnest($1) AS id, unnest($2) AS thread, unnest($3) AS epoch, unnest($4) AS after, unnest($5) AS last,
+               unnest($6) AS commit_id, unnest($7) AS progress, unnest($8) AS payload, unnest($9) AS outcome
     ), appended AS (
         UPDATE active_runs a
         SET seq = i.last, last_commit = i.commit_id, orphaned = CASE WHEN i.progress = 1 THEN 0 ELSE a.orphaned END
@@ -63,9 +62,11 @@ const CHARGE: &str = "
         INSERT INTO charges (day, tenant, end_user, agent, version, model, calls, input, output, cache_read, cache_write, cost)
         SELECT now_ms() / 86400000, tenant, end_user, agent, version, model,
                count(*), sum(input), sum(output), sum(cache_read), sum(cache_write), sum(cost)
-        FROM unnest($10::uuid[], $11::text[], $12::text[], $13::text[], $14::bigint[], $15::text[],
-                    $16::bigint[], $17::bigint[], $18::bigint[], $19::bigint[], $20::bigint[])
-            AS c (id, tenant, end_user, agent, version, model, input, output, cache_read, cache_write, cost)
+        FROM (
+            SELECT unnest($10) AS id, unnest($11) AS tenant, unnest($12) AS end_user, unnest($13) AS agent,
+                   unnest($14) AS version, unnest($15) AS model, unnest($16) AS input, unnest($17) AS output,
+                   unnest($18) AS cache_read, unnest($19) AS cache_write, unnest($20) AS cost
+        ) AS c
         WHERE id = ANY (ARRAY(SELECT id FROM appended UNION ALL SELECT id FROM ended))
         GROUP BY tenant, end_user, agent, version, model";
 
