@@ -4,7 +4,10 @@
 
 use std::{pin::pin, sync::Arc, time::Duration};
 
-use tokio::sync::{Mutex, mpsc, oneshot};
+use tokio::{
+    sync::{Mutex, mpsc, oneshot},
+    task::yield_now,
+};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 use crate::{
@@ -20,6 +23,10 @@ const MAX_WAITING: usize = 16_384;
 /// Sooner, it would only make batches smaller, and each has a fixed cost of several rows.
 const SLOW: Duration = Duration::from_millis(20);
 const POSTGRES_LANES: usize = 2;
+
+/// Under load a batch first gives the tasks that are ready to run this many turns to join it. Otherwise it would
+/// often leave with the one write that woke it.
+const TURNS: usize = 2;
 
 /// A write that can go alone or with others.
 pub(crate) trait Write: Send + Sync + Sized + 'static {
@@ -100,9 +107,11 @@ async fn lane<W: Write>(
     waiting: Arc<Mutex<mpsc::Receiver<Waiting<W>>>>,
     closing: CancellationToken,
 ) {
+    let mut is_busy = false;
     loop {
         let mut turn = waiting.lock().await;
-        let Some(batch) = next_batch(&mut turn, &closing).await else { return };
+        let Some(batch) = next_batch(&mut turn, &closing, is_busy).await else { return };
+        is_busy = batch.len() > 1;
         let mut sending = pin!(send(&db, batch));
         if tokio::time::timeout(SLOW, &mut sending).await.is_err() {
             drop(turn);
@@ -114,6 +123,7 @@ async fn lane<W: Write>(
 async fn next_batch<W: Write>(
     waiting: &mut mpsc::Receiver<Waiting<W>>,
     closing: &CancellationToken,
+    is_busy: bool,
 ) -> Option<Vec<Waiting<W>>> {
     let first = match closing.run_until_cancelled(waiting.recv()).await {
         Some(first) => first?,
@@ -122,6 +132,13 @@ async fn next_batch<W: Write>(
             waiting.recv().await?
         }
     };
+    for _ in 0..if is_busy { TURNS } else { 0 } {
+        let before = waiting.len();
+        yield_now().await;
+        if waiting.len() == before {
+            break;
+        }
+    }
     let (mut bytes, mut batch) = (first.0.bytes(), vec![first]);
     while batch.len() < MAX_ITEMS
         && bytes < MAX_BYTES

@@ -149,3 +149,11 @@ pub(crate) async fn try_out(
     };
     Ok((endpoint.address(), trial))
 }
+
+/// Under load, which the last batch shows, gives the tasks that are ready to run two turns to add to the next.
+async fn let_others_join(last_batch: usize) {
+    if last_batch > 1 {
+        tokio::task::yield_now().await;
+        tokio::task::yield_now().await;
+    }
+}

@@ -8,7 +8,7 @@ use longrun_core::id::RunId;
 use redis::aio::{PubSubSink, PubSubStream};
 use tokio::time::sleep;
 
-use super::endpoint::Endpoint;
+use super::{endpoint::Endpoint, let_others_join};
 use crate::{
     link::{Failure, Link, PROBE_EVERY, REPLY_WITHIN, Session, within},
     subscription::Hub,
@@ -66,6 +66,7 @@ impl Reader {
                 () = self.hub.joined.notified() => {}
                 () = sleep(PROBE_EVERY) => within(REPLY_WITHIN, joining.ping::<()>()).await?,
             }
+            let_others_join(wanted.len()).await;
         }
     }
 

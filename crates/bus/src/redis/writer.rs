@@ -14,6 +14,7 @@ use tokio::{
 
 use super::{
     endpoint::Endpoint,
+    let_others_join,
     outbox::{Batch, Outbox, Waiting},
     wakes,
 };
@@ -72,7 +73,7 @@ impl Session for Writer {
         self.commands.status.send_replace(Status::Up(connection.clone()));
         link.up();
         while !link.stop.is_cancelled() {
-            self.flush(&mut connection).await?;
+            let runs = self.flush(&mut connection).await?;
             tokio::select! {
                 biased;
                 () = self.commands.outbox.filled.notified() => {}
@@ -83,8 +84,9 @@ impl Session for Writer {
                     within(REPLY_WITHIN, redis::cmd("PING").exec_async(&mut connection)).await?;
                 }
             }
+            let_others_join(runs).await;
         }
-        self.flush(&mut connection).await
+        self.flush(&mut connection).await.map(drop)
     }
 
     fn lost(&mut self) {
@@ -99,13 +101,14 @@ impl Writer {
         Self { endpoint, commands, batch: Batch::new(), fresh: HashSet::new(), fresh_since: Instant::now() }
     }
 
-    async fn flush(&mut self, connection: &mut MultiplexedConnection) -> Result<(), Failure> {
+    /// Says how many runs had something to send.
+    async fn flush(&mut self, connection: &mut MultiplexedConnection) -> Result<usize, Failure> {
         self.commands.outbox.swap(&mut self.batch);
-        let queues = self.commands.announcements.take();
-        if self.batch.is_empty() && queues.is_empty() {
-            return Ok(());
+        let (runs, queues) = (self.batch.len(), self.commands.announcements.take());
+        if runs == 0 && queues.is_empty() {
+            return Ok(0);
         }
-        let mut pipeline = Pipeline::with_capacity(2 * self.batch.len() + 8);
+        let mut pipeline = Pipeline::with_capacity(2 * runs + 8);
         let appends = self.add_messages(&mut pipeline);
         queues.iter().for_each(|queue| wakes::push(&mut pipeline, &self.endpoint.wake_key(queue)));
         let replies: Vec<Value> = within(REPLY_WITHIN, pipeline.query_async(connection))
@@ -117,7 +120,7 @@ impl Writer {
                 self.fresh.remove(&run);
             }
         }
-        Ok(())
+        Ok(runs)
     }
 
     /// Empties the batch. Returns where in the pipeline a stream is expected to exist.
