@@ -17,13 +17,9 @@ use crate::{
 
 /// `ON CONFLICT` judges the thread's newest row and not this statement's snapshot, so a run that took
 /// the thread meanwhile is seen. A key that is taken meanwhile fails the statement, and so splits it.
-const ADMIT: &str = "
-    WITH input AS MATERIALIZED (
-        SELECT * FROM (
-            SELECT unnest($1) AS id, unnest($2) AS tenant, unnest($3) AS thread_id, unnest($4) AS agent,
-                   unnest($5) AS version, unnest($6) AS label, unnest($8) AS end_user, unnest($11) AS key,
-                   unnest($16) AS ttl
-        ) AS i
+const ADMIT: &str = ",
+    input AS (
+        SELECT * FROM asked i
         WHERE (i.key IS NULL OR NOT EXISTS (SELECT FROM idempotency_keys k WHERE (k.tenant, k.key) = (i.tenant, i.key)))
           AND (SELECT NOT deleted FROM agent_versions v WHERE (v.tenant, v.name, v.version) = (i.tenant, i.agent, i.version))
           AND i.version = CASE
@@ -43,24 +39,24 @@ const ADMIT: &str = "
         RETURNING key, seq, end_user, array_position($1, head) AS n
     ), run AS (
         INSERT INTO runs (id, tenant, thread, thread_id, agent, agent_version, end_user, metadata, spec, created_at)
-        SELECT $1[n], $2[n], key, $3[n], $4[n], $5[n], coalesce($8[n], end_user), $9[n], $10[n], now_ms() FROM thread
+        SELECT $1[n], $2[n], key, $3[n], $4[n], $5[n], coalesce($7[n], end_user), $11[n], $12[n], now_ms() FROM thread
         RETURNING id, key, thread, end_user, created_at, array_position($1, id) AS n";
 
 const KEEP_KEYS: &str = "
     ), keyed AS (
-        INSERT INTO idempotency_keys SELECT $2[n], $11[n], $12[n], id, created_at, end_user FROM run
-        WHERE $11[n] IS NOT NULL";
+        INSERT INTO idempotency_keys SELECT $2[n], $8[n], $13[n], id, created_at, end_user FROM run
+        WHERE $8[n] IS NOT NULL";
 
 const TAG: &str = "
     ), tagged AS (
-        INSERT INTO tags SELECT t.tag, run.key, run.thread FROM unnest($14, $15) AS t (run, tag)
+        INSERT INTO tags SELECT t.tag, run.key, run.thread FROM unnest($15, $16) AS t (run, tag)
         JOIN run ON run.id = t.run";
 
 const ENQUEUE: &str = "
     ), active AS (
         INSERT INTO active_runs (id, key, thread, phase, queue, base, seq, stop_at, scheduled, receivers,
                                  tenant, agent, priority, agent_limit, limit_key, key_limit, secrets)
-        SELECT id, run.key, thread, 'ready', $7[n], seq, seq, created_at + $13[n],
+        SELECT id, run.key, thread, 'ready', $10[n], seq, seq, created_at + $14[n],
                $17[n] = 1, $18[n], $2[n], $4[n], $20[n], $21[n], $22[n], $23[n], $24[n]
         FROM run JOIN thread USING (n)
     )
@@ -85,31 +81,36 @@ pub(super) async fn admit_to_idle_threads(
         tags::of(&a.tenant, Owner::Run, &a.metadata).into_iter().zip(std::iter::repeat(a.id))
     };
     let (tags, tagged): (Vec<_>, Vec<_>) = batch.iter().flat_map(tags_of).unzip();
+    let labels = column(&batch, |a| match &a.agent.selector {
+        Selector::Version(_) => None,
+        Selector::Latest => Some("latest"),
+        Selector::Label(label) => Some(label.as_str()),
+    });
+    // These are $1 to $9.
+    let asked = sql("WITH asked").table([
+        ("id", column(&batch, |a| a.id).into()),
+        ("tenant", column(&batch, |a| &a.tenant).into()),
+        ("thread_id", column(&batch, |a| &a.thread).into()),
+        ("agent", column(&batch, |a| &a.agent.name).into()),
+        ("version", column(&batch, |a| a.version).into()),
+        ("label", labels.into()),
+        ("end_user", column(&batch, |a| a.user.as_ref()).into()),
+        ("key", column(&batch, |a| a.idempotency.as_ref().map(|i| &i.key)).into()),
+        ("ttl", column(&batch, Admission::ttl_ms).into()),
+    ]);
     // Postgres locks and sets up every part of a statement, even one that gets no rows.
-    let statement = sql(ADMIT)
+    let statement = asked
+        .then(ADMIT)
         .then(if keys.is_empty() { "" } else { KEEP_KEYS })
         .then(if tags.is_empty() { "" } else { TAG })
         .then(ENQUEUE)
-        .bind(column(&batch, |a| a.id))
-        .bind(column(&batch, |a| &a.tenant))
-        .bind(column(&batch, |a| &a.thread))
-        .bind(column(&batch, |a| &a.agent.name))
-        .bind(column(&batch, |a| a.version))
-        .bind(column(&batch, |a| match &a.agent.selector {
-            Selector::Version(_) => None,
-            Selector::Latest => Some("latest"),
-            Selector::Label(label) => Some(label.as_str()),
-        }))
         .bind(column(&batch, |a| &a.queue))
-        .bind(column(&batch, |a| a.user.as_ref()))
         .bind(metadata.iter().map(Option::as_deref).collect::<Vec<_>>())
         .bind(specs.iter().map(|spec| &**spec).collect::<Vec<_>>())
-        .bind(column(&batch, |a| a.idempotency.as_ref().map(|i| &i.key)))
         .bind(column(&batch, |a| a.idempotency.as_ref().map(|i| i.fingerprint)))
         .bind(column(&batch, Admission::timeout_ms))
         .bind(tagged)
         .bind(tags)
-        .bind(column(&batch, Admission::ttl_ms))
         .bind(column(&batch, |a| i64::from(a.scheduled)))
         .bind(receivers.iter().map(Option::as_deref).collect::<Vec<_>>())
         .bind(column(&batch, |a| i64::from(a.confined)))

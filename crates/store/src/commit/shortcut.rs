@@ -15,11 +15,8 @@ use crate::{
 
 /// The fence is the update or delete of the run's row, which judges its newest version, and every
 /// other write derives from what that returns.
-const APPEND: &str = "
-    WITH input AS MATERIALIZED (
-        SELECT unnest($1) AS id, unnest($2) AS thread, unnest($3) AS epoch, unnest($4) AS after, unnest($5) AS last,
-               unnest($6) AS commit_id, unnest($7) AS progress, unnest($8) AS payload, unnest($9) AS outcome
-    ), appended AS (
+const APPEND: &str = ",
+    appended AS (
         UPDATE active_runs a
         SET seq = i.last, last_commit = i.commit_id, orphaned = CASE WHEN i.progress = 1 THEN 0 ELSE a.orphaned END
         FROM input i WHERE i.outcome IS NULL AND a.id = i.id AND a.epoch = i.epoch AND a.seq = i.after
@@ -57,17 +54,17 @@ const END: &str = "
 const NO_END: &str = "
     ), ended AS NOT MATERIALIZED (SELECT * FROM input WHERE false";
 
-const CHARGE: &str = "
-    ), charged AS (
+const CHARGE: &str = ",
+    charged AS (
         INSERT INTO charges (day, tenant, end_user, agent, version, model, calls, input, output, cache_read, cache_write, cost)
-        SELECT now_ms() / 86400000, tenant, end_user, agent, version, model,
-               count(*), sum(input), sum(output), sum(cache_read), sum(cache_write), sum(cost)
-        FROM (
-            SELECT unnest($10) AS id, unnest($11) AS tenant, unnest($12) AS end_user, unnest($13) AS agent,
-                   unnest($14) AS version, unnest($15) AS model, unnest($16) AS input, unnest($17) AS output,
-                   unnest($18) AS cache_read, unnest($19) AS cache_write, unnest($20) AS cost
-        ) AS c
-        WHERE id = ANY (ARRAY(SELECT id FROM appended UNION ALL SELECT id FROM ended))
+        SELECT now_ms() / 86400000, tenant, end_user, agent, version, model,";
+
+const ONE_CHARGE: &str = " 1, input, output, cache_read, cache_write, cost
+        FROM charge WHERE id = ANY (ARRAY(SELECT id FROM appended UNION ALL SELECT id FROM ended))";
+
+const SUM_OF_CHARGES: &str =
+    " count(*), sum(input), sum(output), sum(cache_read), sum(cache_write), sum(cost)
+        FROM charge WHERE id = ANY (ARRAY(SELECT id FROM appended UNION ALL SELECT id FROM ended))
         GROUP BY tenant, end_user, agent, version, model";
 
 const LOG: &str = "
@@ -86,24 +83,31 @@ pub(super) async fn append_or_end(
     let mut batch = commits.to_vec();
     batch.sort_by_key(|commit| commit.run);
     batch.dedup_by_key(|commit| commit.run);
+    let input = sql("WITH input").table([
+        ("id", column(&batch, |commit| commit.run).into()),
+        ("thread", column(&batch, |commit| commit.thread).into()),
+        ("epoch", column(&batch, |commit| commit.epoch).into()),
+        ("after", column(&batch, |commit| commit.after).into()),
+        ("last", column(&batch, |commit| commit.last).into()),
+        ("commit_id", column(&batch, |commit| commit.id).into()),
+        ("progress", column(&batch, |commit| i64::from(commit.progress)).into()),
+        ("payload", column(&batch, |commit| commit.payload.as_deref()).into()),
+        ("outcome", column(&batch, |commit| commit.outcome.as_deref()).into()),
+    ]);
     // Postgres locks and sets up every part of a statement, even one that gets no rows.
-    let mut statement = sql(APPEND)
-        .then(if batch.iter().any(|commit| commit.outcome.is_some()) { END } else { NO_END })
-        .bind(column(&batch, |commit| commit.run))
-        .bind(column(&batch, |commit| commit.thread))
-        .bind(column(&batch, |commit| commit.epoch))
-        .bind(column(&batch, |commit| commit.after))
-        .bind(column(&batch, |commit| commit.last))
-        .bind(column(&batch, |commit| commit.id))
-        .bind(column(&batch, |commit| i64::from(commit.progress)))
-        .bind(column(&batch, |commit| commit.payload.as_deref()))
-        .bind(column(&batch, |commit| commit.outcome.as_deref()));
+    let mut statement = input.then(APPEND).then(if batch.iter().any(|commit| commit.outcome.is_some()) {
+        END
+    } else {
+        NO_END
+    });
     let charges = batch.iter().flat_map(|commit| commit.charges.iter().map(|charge| (commit.run, charge)));
     let (charged, charges): (Vec<_>, Vec<_>) = charges.unzip();
     if !charges.is_empty() {
-        statement = usage::columns(&charges)
-            .into_iter()
-            .fold(statement.then(CHARGE).bind(charged), |all, (_, column)| all.bind(column));
+        statement = statement
+            .then("), charge")
+            .table([("id", charged.into())].into_iter().chain(usage::columns(&charges)))
+            .then(CHARGE)
+            .then(if charges.len() == 1 { ONE_CHARGE } else { SUM_OF_CHARGES });
     }
     let mut landed = HashMap::new();
     for row in connection.all(statement.then(LOG)).await? {

@@ -63,6 +63,20 @@ impl<'a> Statement<'a> {
         }
     }
 
+    /// For Postgres, appends the definition of a `WITH` table that has these columns. A lone row is written so that the
+    /// planner folds it into the rest, which spares each execution the setting up of scans and joins.
+    pub fn table(mut self, columns: impl IntoIterator<Item = (&'static str, Argument<'a>)>) -> Self {
+        let mut columns = columns.into_iter().peekable();
+        let is_lone = columns.peek().is_some_and(|(_, it)| it.item(0).is_some() && it.item(1).is_none());
+        let mut before = if is_lone { " AS NOT MATERIALIZED (SELECT" } else { " AS MATERIALIZED (SELECT" };
+        for (name, column) in columns {
+            self =
+                self.then(before).with(if is_lone { "?[1] AS " } else { "unnest(?) AS " }, column).then(name);
+            before = ",";
+        }
+        self.then(")")
+    }
+
     /// Makes `{rows}` a table `i` of these columns. Postgres gets all the rows in one statement, and SQLite, which
     /// has no arrays and no round trips, a statement for each.
     pub(super) fn over(self, columns: &[(&'static str, Argument<'a>)], postgres: bool) -> Vec<Self> {
