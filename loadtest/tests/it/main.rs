@@ -1,8 +1,9 @@
 //! The `loadtest` binary against the `longrun` binary beside it, which `cargo test --workspace` builds.
 #![allow(clippy::unwrap_used, clippy::expect_used, clippy::panic)]
 
-mod bench;
+// Tests start in the order of their names. The round of chaos lasts as long as its faults, so the rest run beside it.
 mod chaos;
+mod measures;
 
 use serde_json::Value;
 use tokio::process::Command;
