@@ -1,6 +1,6 @@
 //! Lets writes that are ready together share a statement, or on SQLite a transaction.
 //!
-//! Nothing waits for a timer: a batch is whatever arrived while the one before was in flight.
+//! Nothing waits for a timer: a batch is whatever arrived while the one before was in flight, or in its [`TURNS`].
 
 use std::{pin::pin, sync::Arc, time::Duration};
 

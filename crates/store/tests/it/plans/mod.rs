@@ -5,7 +5,7 @@ mod tours;
 use longrun_core::request::RequestKind;
 use longrun_store::{Store, StoreSettings};
 
-use self::tours::{claim_tour, tour};
+use self::tours::{batch_tour, claim_tour, tour};
 use crate::support::*;
 
 /// Rows of each kind that belong to others. A statement that walks through one kind reads this many.
@@ -78,6 +78,18 @@ async fn no_statement_reads_the_rows_of_other_runs() {
         db.ask(&mut model, RequestKind::Approval, None).await;
         db.sql(CROWD).await;
         tour(db, "after").await;
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn no_batch_reads_the_rows_of_other_runs() {
+    assert_reads_little(async |db| {
+        batch_tour(db, "before").await;
+        let mut model = db.running("model").await;
+        db.ask(&mut model, RequestKind::Approval, None).await;
+        db.sql(CROWD).await;
+        batch_tour(db, "after").await;
     })
     .await;
 }

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use futures::future::join_all;
 use longrun_core::{
     access::{Caller, Identity, Role},
     delivery::Receiver,
@@ -16,9 +17,9 @@ use longrun_core::{
     time::Timestamp,
 };
 use longrun_store::{
-    Admission, Attempted, Claim, Deleted, DeliveryFilter, DeliveryStatus, Due, Firing, Keeper, KeyRecord,
-    NewThread, Page, PartRecorded, RunFilter, ScheduleFilter, Spent, Then, ThreadFilter, ThreadOrder,
-    ThreadSearch, UsageQuery,
+    Admission, Attempted, Charge, Claim, Claimed, Deleted, DeliveryFilter, DeliveryStatus, Due, Firing,
+    Keeper, KeyRecord, NewThread, Page, PartRecorded, RunFilter, ScheduleFilter, Spent, Then, ThreadFilter,
+    ThreadOrder, ThreadSearch, UsageQuery,
 };
 use serde_json::json;
 
@@ -28,6 +29,27 @@ use crate::{
     support::*,
     usage::{CALL, everything},
 };
+
+/// Several writes together are another statement than a lone one, with a plan of its own.
+pub async fn batch_tour(db: &Db, name: &str) {
+    let admit = |n| {
+        let name = format!("{name} batch {n}");
+        let metadata = Metadata::from([("batch".to_owned(), name.clone())]);
+        db.admit(Admission { metadata, ..keyed(&name, &name, "body") })
+    };
+    join_all((0..3).map(admit)).await;
+    let mut runs = db.claim().await;
+    assert_eq!(runs.len(), 3);
+    for then in [Then::Continue, succeed()] {
+        let land = |run: &mut Claimed| {
+            let mut commit = commit(run, &["a"], then.clone());
+            commit.charges = vec![Charge::new(run.tenant.clone(), None, run.agent.clone(), CALL.0, CALL.1)];
+            run.seq = commit.last;
+            async move { landed(db.commit(&commit).await) }
+        };
+        join_all(runs.iter_mut().map(land)).await;
+    }
+}
 
 /// Every operation that is meant to cost the same in a database of any size.
 pub async fn tour(db: &Db, name: &str) {
